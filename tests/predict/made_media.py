@@ -41,11 +41,12 @@ def encode_picture(picture, kind, **options):
 
 
 def encode_video(
-    frames, container="mp4", codec="libx264", rate=25, ticks=None, x264=None, **container_options
+    frames, container="mp4", codec="libx264", rate=25, ticks=None, x264=None, title="", **container_options
 ):
     """`ticks` are the frames' times in units of 1 / rate."""
     file = io.BytesIO()
     with av.open(file, "w", format=container, container_options=container_options) as output:
+        output.metadata["title"] = title
         options = {"g": "12", **_OPTIONS.get(codec, {}), **({"x264-params": x264} if x264 else {})}
         stream = output.add_stream(codec, rate, options=options)
         stream.height, stream.width = frames[0].shape[:2]

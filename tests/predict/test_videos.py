@@ -178,3 +178,10 @@ def test_limits():
 def test_frames_crowded_into_no_time_count_against_the_length():
     with pytest.raises(TooLargeError):
         Video(encode_video(numbered(255), rate=10_000), Limits(seconds=1))
+
+
+@pytest.mark.parametrize("container", ["mp4", "matroska", "avi"])
+def test_a_title_that_is_not_utf_8_still_reads(container):
+    content = encode_video(numbered(10), container, "mpeg4", title="Caf? ?t?")
+    assert b"Caf? ?t?" in content
+    assert sampled(content.replace(b"Caf? ?t?", "Café été".encode("latin-1")), 2) == ([2, 7], [])

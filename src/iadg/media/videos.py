@@ -153,7 +153,6 @@ class Video:
                     "r",
                     options={"max_pixels": str(2 * _MAX_FRAME_PIXELS)},
                     container_options=_CONTAINER_OPTIONS,
-                    metadata_errors="replace",
                 ) as container:
                     for stream in container.streams.video:
                         if stream.codec_context and not stream.disposition & Disposition.attached_pic:
