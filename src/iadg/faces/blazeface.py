@@ -7,8 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from iadg.faces.crops import Box, shrink
+from iadg.faces.crops import Box
 from iadg.faces.networks import FULL_RANGE_FILE, SHORT_RANGE_FILE, face_network
+from iadg.faces.resample import shrink
 
 _MIN_CONFIDENCE = 0.35
 _MIN_LOG_ODDS = np.log(_MIN_CONFIDENCE / (1 - _MIN_CONFIDENCE))

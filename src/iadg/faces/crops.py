@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+
+from iadg.faces.resample import averaged
 
 MAX_CROP_SCALE = 3.0
 # A 1.3× crop of a face this wide still has 256 px.
@@ -41,10 +42,7 @@ class Patch:
         pixels = frame[rows, columns]
         step = max(1, int(box.side // _PATCH_FACE_SIDE))
         if step > 1:
-            height, width = (max(1, edge // step) for edge in pixels.shape[:2])
-            pixels = cv2.resize(
-                pixels[: height * step, : width * step], (width, height), interpolation=cv2.INTER_AREA
-            )
+            pixels = averaged(pixels, step)
         moved = (box.x - columns.start, box.y - rows.start, box.width, box.height)
         return cls(pixels, Box(*(value / step for value in moved)))
 
@@ -82,19 +80,6 @@ def square(patch: Patch, scale: float) -> tuple[slice, slice]:
     """Where the picture is too small the square shrinks, so that no face is stretched."""
     shape = patch.pixels.shape
     return window(shape, patch.box, min(scale, min(shape[:2]) / patch.box.side))
-
-
-def shrink(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Resizes without aliasing. Halving and a last bilinear step are several times faster than INTER_AREA."""
-    return cv2.resize(halved(pixels, width, height), (width, height), interpolation=cv2.INTER_LINEAR)
-
-
-def halved(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """As often as leaves at least that size."""
-    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
-        rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
-        pixels = cv2.resize(pixels[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
-    return pixels
 
 
 def crop_depth(depth: np.ndarray, patch: Patch, scale: float, size: int) -> np.ndarray:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from iadg.faces.blazeface import FULL_RANGE, SHORT_RANGE, Candidate
-from iadg.faces.crops import Box, halved
+from iadg.faces.crops import Box
 from iadg.faces.mesh import fit_mesh
+from iadg.faces.resample import halved
 
 MIN_FACE_SIDE = 48
 # Above this the detectors were never wrong on the development data; below it the mesh decides.

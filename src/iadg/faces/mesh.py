@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from iadg.faces.crops import Box, Patch, shrink, window
+from iadg.faces.crops import Box, Patch, window
 from iadg.faces.networks import MESH_FILE, face_network
+from iadg.faces.resample import shrink
 
 _SIZE = 192
 _MARGIN = 1.5

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from iadg.faces.crops import Patch, shrink, square
+from iadg.faces.crops import Patch, square
 from iadg.faces.mesh import five_landmarks
+from iadg.faces.resample import shrink
 
 CropKind = Literal["box", "landmarks", "patch"]
 CROP_KINDS = get_args(CropKind)
