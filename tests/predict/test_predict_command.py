@@ -2,6 +2,7 @@ import itertools
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,9 @@ import pytest
 from made_media import encode_picture, encode_video, scene
 from PIL import Image
 
+import iadg
+from iadg.errors import UsageError
+from iadg.inference.modelfile import write_model
 from iadg.media import Video, camera, read_picture
 
 
@@ -62,6 +66,39 @@ def test_a_line_an_input_in_order_and_failures_stop_nothing(predict, save, portr
     assert unscored == ["reason" in line for line in lines] == [False, True, False, False, True, True, True]
 
 
+@pytest.mark.parametrize(("other", "status"), [(1, 0), (0.4, 3), (None, 3)])
+def test_the_status_is_0_only_if_every_input_is_live(predict, save, other, status):
+    save("live.jpg", 1)
+    save("other.jpg", other)
+    predict("other.jpg", "live.jpg", status=status)
+    predict("missing.jpg", "other.jpg", status=1)
+
+
+def test_a_given_threshold_replaces_the_models(predict, save, tiny_model):
+    save("me.jpg", 1)
+    score = predict("me.jpg")[0]["score"]
+    (line,) = predict("me.jpg", "--threshold", score + 0.001, status=3)
+    assert (line["threshold"], line["faces"][0]["verdict"]) == (score + 0.001, "spoof")
+    assert predict("me.jpg", "--threshold", "nan", status=2) == []
+    info = iadg.load(tiny_model, threshold=np.float32(0.25)).info
+    assert (json.dumps(info.threshold), info.threshold_source) == ("0.25", "given by the user")
+
+
+@pytest.mark.parametrize("threshold", [-0.1, 1.0001, float("nan"), float("inf"), "0.5", False, [0.5]])
+def test_a_threshold_is_a_number_from_0_to_1(tiny_model, threshold):
+    with pytest.raises(UsageError, match="from 0 to 1"):
+        iadg.load(tiny_model, threshold=threshold)
+
+
+def test_only_a_model_that_crops_by_landmarks_refuses_the_threshold_0(tiny_model):
+    info = iadg.load(tiny_model, threshold=0).info
+    assert info.threshold == 0
+    info = replace(info, threshold=0.5, crop=replace(info.crop, kind="landmarks"))
+    write_model(tiny_model.read_bytes(), info, "landmarks.onnx")
+    with pytest.raises(UsageError, match="without landmarks"):
+        iadg.load("landmarks.onnx", threshold=0)
+
+
 def test_the_table_keeps_names_as_text(run_cli, tiny_model, save):
     save(name := "[bold]顔\x1b[2J\nlive.jpg", 0.4)
     done = run_cli("predict", name, "gone\n.jpg", "--model", tiny_model)
@@ -77,7 +114,7 @@ def test_annotating_overwrites_nothing(predict, save):
     save("b/me.jpg", 0.4)
     Path("a/me.annotated.jpg").write_text("somebody else's")
     before = {path: path.read_bytes() for path in Path().rglob("*.jpg")}
-    lines = [line for _ in range(2) for line in predict("a/me.jpg", "b/me.jpg", "--annotate", "a")]
+    lines = [line for _ in range(2) for line in predict("a/me.jpg", "b/me.jpg", "--annotate", "a", status=3)]
     assert len({line["annotated"] for line in lines}) == 4
     assert {path: path.read_bytes() for path in before} == before
     for line, strongest in zip(lines, [1, 0, 1, 0], strict=True):
@@ -95,7 +132,7 @@ def test_a_second_run_does_not_judge_the_annotated_copies(predict, save):
 def test_an_annotated_video_keeps_its_frames_and_length(predict, portrait):
     frames = [scene(portrait, 0.4)[:223, :301]] * 12
     Path("odd.webm").write_bytes(encode_video(frames, "webm", "libvpx", rate=10))
-    video = Video(predict("odd.webm", "--annotate", "out")[0]["annotated"])
+    video = Video(predict("odd.webm", "--annotate", "out", status=3)[0]["annotated"])
     assert (len(video), video.duration) == (12, pytest.approx(1.2))
     assert next(video.frames([6])).pixels[2, 2].tolist() == pytest.approx((205, 35, 35), abs=20)
 

@@ -24,6 +24,10 @@ Data = Annotated[
 Model = Annotated[
     Path | None, typer.Option("--model", help="A run folder or an .onnx file. Default: the bundled model.")
 ]
+Threshold = Annotated[
+    float | None,
+    typer.Option("--threshold", metavar="T", help="The lowest score that is live. Default: the model's own."),
+]
 Face = Annotated[FaceChoice, typer.Option("--face", help="Judge every face, or only the largest.")]
 Precision = Annotated[
     PrecisionChoice, typer.Option("--precision", help="`auto` uses bfloat16 where the processor has it.")

@@ -23,6 +23,7 @@ def predict(
         typer.Argument(metavar="INPUT...", help="Pictures, videos, folders, or a camera's number such as 0."),
     ],
     model: options.Model = None,
+    threshold: options.Threshold = None,
     face: options.Face = options.FaceChoice.all,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each input.")] = False,
     annotate: Annotated[
@@ -32,17 +33,18 @@ def predict(
     device: options.Device = "cpu",
     seconds: Annotated[int, typer.Option(min=1, max=30, help="How long to watch a camera.")] = 3,
 ) -> None:
-    """Judge pictures, videos or a camera: live, spoof or no_face."""
+    """Judge pictures, videos or a camera: live, spoof or no_face. Exits with 0 only if all are live."""
     from iadg.inference.inputs import list_inputs, predict_inputs
     from iadg.loading import load
 
     names = list_inputs(inputs, skip=annotate)
-    predictions = predict_inputs(load(model, precision.value, device), names, face.value, seconds, annotate)
+    loaded = load(model, precision.value, device, threshold=threshold)
+    predictions = predict_inputs(loaded, names, face.value, seconds, annotate)
     # In a terminal the rows themselves show the progress.
     if not sys.stdout.isatty():
         predictions = track(predictions, "Judging", len(names))
 
-    failed = False
+    failed, all_live = False, True
     for number, prediction in enumerate(predictions):
         if number == 0 and not as_json:
             print(_ROW.format("verdict", "score", "threshold", "faces", "input"))
@@ -52,8 +54,8 @@ def predict(
         if prediction.failure:
             print(printable(f"error: {prediction.failure}"), file=sys.stderr)
             failed = True
-    if failed:
-        raise typer.Exit(1)
+        all_live &= prediction.result.verdict == "live"
+    raise typer.Exit(1 if failed else 0 if all_live else 3)
 
 
 def _row(prediction: "Prediction") -> str:

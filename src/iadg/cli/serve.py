@@ -10,6 +10,7 @@ from iadg.server.limits import ServerLimits
 
 def serve(
     model: options.Model = None,
+    threshold: options.Threshold = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
     api_key: Annotated[
@@ -35,4 +36,4 @@ def serve(
     # Typer would take an empty variable for an unset one, and a secret that failed to load for no key.
     api_key = os.environ.get("IADG_API_KEY") if api_key is None else api_key
     limits = ServerLimits(max_megabytes, max_megapixels, max_video_seconds, max_queue)
-    running.serve(load(model, precision=precision.value), host, port, limits, api_key)
+    running.serve(load(model, precision.value, threshold=threshold), host, port, limits, api_key)
