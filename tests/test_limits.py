@@ -42,9 +42,9 @@ def blank_jpeg(side, **options):
     return file.getvalue()
 
 
-def jpeg_that_claims_150_megapixels(path):
+def jpeg_that_claims_225_megapixels(path):
     path.write_bytes(
-        blank_jpeg(16).replace(struct.pack(">BHH", 8, 16, 16), struct.pack(">BHH", 8, 12_250, 12_250))
+        blank_jpeg(16).replace(struct.pack(">BHH", 8, 16, 16), struct.pack(">BHH", 8, 15_000, 15_000))
     )
 
 
@@ -82,7 +82,7 @@ def recipe_of_a_billion_aliases(path):
     ("make", "command", "message"),
     [
         (png_of_900_megapixels, "predict", "limit"),
-        (jpeg_that_claims_150_megapixels, "predict", "limit of 120 megapixels"),
+        (jpeg_that_claims_225_megapixels, "predict", "limit of 210 megapixels"),
         (jpeg_of_endless_scans, "predict", "limit of 500 scans"),
         (video_of_a_year, "predict", "limit of 14400 s"),
         (table_of_too_many_lines, "metrics", "limit of 5,000,000 lines"),

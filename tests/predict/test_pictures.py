@@ -10,7 +10,7 @@ from made_media import encode_picture, encode_video, looks_like, quadrants
 from PIL import Image
 
 from iadg.errors import UsageError
-from iadg.media import Limits, MediaError, TooLargeError, holds_video, is_media, read_picture
+from iadg.media import Limits, MediaError, TooLargeError, holds_video, is_media, read_picture, read_pictures
 
 # How a camera stores the upright picture under each EXIF orientation.
 STORED = {
@@ -60,7 +60,7 @@ def test_grey_is_scaled_not_clipped(kind, dtype, factor):
 
 def test_arrays_of_other_channel_counts_and_strides():
     pixels = quadrants()
-    assert np.array_equal(read_picture(np.dstack([pixels, pixels[..., 0]])), pixels)
+    assert np.array_equal(read_picture(np.dstack([pixels, np.full_like(pixels[..., 0], 255)])), pixels)
     assert np.array_equal(read_picture(pixels[..., 1]), pixels[..., [1, 1, 1]])
     assert read_picture(pixels[::-1, :, ::-1]).flags.c_contiguous
 
@@ -102,8 +102,7 @@ def test_a_pipe_is_refused_without_waiting(tmp_path):
         read_picture(tmp_path / "pipe.jpg")
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("side", [11_000, 60_000])
+@pytest.mark.parametrize("side", [15_000, 60_000])
 def test_a_pixel_bomb_is_refused_from_its_header(side):
     png = bytearray(encode_picture(quadrants(), "PNG"))
     png[16:24] = struct.pack(">II", side, side)
@@ -145,3 +144,12 @@ def test_a_webcams_stray_bytes_in_a_jpeg_are_passed_over_in_silence(portrait, ca
 def test_a_picture_of_many_strips_is_whole(portrait, mode):
     image = Image.fromarray(portrait[:, :509]).convert(mode)
     assert np.array_equal(read_picture(encode_picture(image, "PNG")), np.asarray(image.convert("RGB")))
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "PNG", "GIF", "AVIF", "TIFF"])
+def test_every_page_and_frame_is_read(kind):
+    first, *others = shown = [Image.fromarray(quadrants()[::y, ::x]) for y, x in ((1, 1), (-1, 1), (1, -1))]
+    content = encode_picture(first, kind, save_all=True, append_images=others, duration=[100, 300, 100])
+    frames = list(read_pictures(content))
+    assert all(looks_like(f.pixels, np.asarray(image)) for f, image in zip(frames, shown, strict=True))
+    assert [f.seconds for f in frames] == pytest.approx([0, 0, 0] if kind == "TIFF" else [0, 0.1, 0.4])

@@ -1,6 +1,6 @@
 """Files to upright RGB frames."""
 
-from iadg.media.pictures import Picture, read_picture
+from iadg.media.pictures import Picture, read_picture, read_pictures
 from iadg.media.sources import (
     LIMITS,
     PICTURE_SUFFIXES,
@@ -30,5 +30,6 @@ __all__ = [
     "is_media",
     "is_video",
     "read_picture",
+    "read_pictures",
     "sample_frames",
 ]

@@ -1,6 +1,5 @@
 """Turns and mirrors that bring stored pixels upright."""
 
-import cv2
 import numpy as np
 
 Matrix = tuple[int, ...]
@@ -16,12 +15,21 @@ EXIF_MATRICES = {
     7: (0, -1, -1, 0),
     8: (0, -1, 1, 0),
 }
+_STRIP = 128
 
 
 def upright(pixels: np.ndarray, matrix: Matrix) -> np.ndarray:
     a, b, c, d = matrix
     if abs(b) > abs(a):
-        pixels, a, d = cv2.transpose(pixels), c, b
-    if a < 0 or d < 0:
-        pixels = cv2.flip(pixels, -1 if a < 0 and d < 0 else int(a < 0))
-    return np.ascontiguousarray(pixels)
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    shown = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    if shown.strides[1] == shown.shape[2]:
+        return np.ascontiguousarray(shown)
+    # NumPy is much faster along a row than across a pixel's three bytes, and tiles stay in the cache.
+    turned = np.empty(shown.shape, np.uint8)
+    for top in range(0, shown.shape[0], _STRIP):
+        for left in range(0, shown.shape[1], 4 * _STRIP):
+            for channel in range(shown.shape[2]):
+                tile = np.s_[top : top + _STRIP, left : left + 4 * _STRIP, channel]
+                turned[tile] = shown[tile]
+    return turned

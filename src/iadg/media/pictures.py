@@ -1,16 +1,20 @@
-"""A picture in any form to upright uint8 RGB."""
+"""A picture in any form to the upright uint8 RGB images that a viewer would show."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import struct
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from typing import BinaryIO
 
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from iadg.errors import UsageError
+from iadg.media.colours import rgb_views
 from iadg.media.orientation import EXIF_MATRICES, UNTURNED, Matrix, upright
+from iadg.media.pages import shown_pages
 from iadg.media.sources import (
     HEIF_SIGNATURE,
     LIMITS,
@@ -22,26 +26,41 @@ from iadg.media.sources import (
     check_pixels,
     opened,
 )
+from iadg.media.videos import Frame
 
 Picture = Encoded | Image.Image | np.ndarray
 
-# Pillow knows many more, some of which start other programs. Those that load fastest come first.
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF")
+# Pillow's plugins. It has many more, some of which start other programs. The most used come first.
+_PLUGINS = ("Jpeg", "Png", "WebP", "Bmp", "Gif", "Ppm", "Tiff", "Avif", "Jpeg2K")
 # Encoders write about ten. Each is a pass over the whole picture, and may take only a few bytes.
 _MAX_JPEG_SCANS = 500
 _SCAN_START = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e]")
-_STRIP_PIXELS = 2**17
+
+
+def read_pictures(source: Picture, limits: Limits = LIMITS) -> Generator[Frame, None, None]:
+    """Each page or frame that a viewer would show, decoded when it is asked for.
+
+    One with transparency comes twice, on white and then on black. Pages have no time, so theirs is 0.
+    """
+    for index, (seconds, pixels) in enumerate(_timed_views(source, limits)):
+        yield Frame(index, seconds, pixels)
 
 
 def read_picture(source: Picture, limits: Limits = LIMITS) -> np.ndarray:
-    """Upright uint8 RGB of shape (H, W, 3), which may be read-only."""
+    """The first of `read_pictures`: upright uint8 RGB of shape (H, W, 3), which may be read-only."""
+    with closing(read_pictures(source, limits)) as frames:
+        return next(frames).pixels
+
+
+def _timed_views(source: Picture, limits: Limits) -> Iterator[tuple[float, np.ndarray]]:
     if isinstance(source, np.ndarray):
-        return _from_array(source, limits)
-    if isinstance(source, Image.Image):
+        yield from ((0.0, pixels) for pixels in _from_array(source, limits))
+    elif isinstance(source, Image.Image):
         with _decoding():
-            return _from_image(source, limits)
-    with opened(source) as file, _decoding():
-        return _from_file(file, limits)
+            yield from ((0.0, pixels) for pixels in _from_image(source, limits))
+    else:
+        with opened(source) as file, _decoding():
+            yield from _from_file(file, limits)
 
 
 @contextmanager
@@ -51,34 +70,47 @@ def _decoding() -> Iterator[None]:
     except MediaError:
         raise
     except Image.DecompressionBombError:
-        raise TooLargeError("the picture has more pixels than the limit") from None
-    except UnidentifiedImageError:
-        raise MediaError("not a readable JPEG, PNG, WebP, BMP, TIFF, HEIC or AVIF picture") from None
+        raise TooLargeError("the picture has more pixels than Pillow's limit for its format") from None
     except Exception as error:  # Pillow's decoders raise all kinds on damaged files
         raise MediaError(f"damaged picture ({' '.join(str(error).split())})") from None
 
 
 def _open_image(file: BinaryIO) -> Image.Image:
+    """`Image.open` without its limit on pixels, which is global and refuses large photos."""
     signature = file.read(SIGNATURE_BYTES)
     file.seek(0)
-    if HEIF_SIGNATURE.match(signature) and b"ftypavi" not in signature:
-        from pi_heif import HeifImageFile
+    if HEIF_SIGNATURE.match(signature) and signature[8:11] != b"avi":
+        from pillow_heif import HeifImageFile
 
         return HeifImageFile(file)
-    return Image.open(file, formats=_FORMATS)
+    for plugin in _PLUGINS:
+        import_module(f"PIL.{plugin}ImagePlugin")
+        open_as, accepts = Image.OPEN[plugin.upper().replace("2K", "2000")]
+        if accepts and accepts(signature) is True:
+            return open_as(file, "")
+    raise MediaError("not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF, PPM or JPEG 2000 picture")
 
 
-def _from_file(file: BinaryIO, limits: Limits) -> np.ndarray:
+def _from_file(file: BinaryIO, limits: Limits) -> Iterator[tuple[float, np.ndarray]]:
     image = _open_image(file)
     check_pixels(*image.size, limits.pixels)
     if image.format in ("JPEG", "MPO"):
-        _check_scans(file)
-        # Pillow's very pixels in half its time. Pillow still has the say on a file with any flaw.
-        if image.mode == "RGB":
-            file.seek(0)
-            with suppress(ValueError):
-                pixels = simplejpeg.decode_jpeg(file.read(3 * image.width * image.height + 2**24))
-                return upright(pixels, _orientation(image))
+        yield from ((0.0, pixels) for pixels in _from_jpeg(file, image, limits))
+        return
+    seconds = 0.0
+    for page in shown_pages(image, limits):
+        yield from ((seconds, pixels) for pixels in _from_image(page, limits))
+        seconds += page.info.get("duration", 0) / 1000
+
+
+def _from_jpeg(file: BinaryIO, image: Image.Image, limits: Limits) -> Iterator[np.ndarray]:
+    _check_scans(file)
+    # Pillow's very pixels in half its time. Pillow still has the say on a file with any flaw.
+    if image.mode == "RGB":
+        file.seek(0)
+        with suppress(ValueError):
+            pixels = simplejpeg.decode_jpeg(file.read(3 * image.width * image.height + 2**24))
+            return iter([upright(pixels, _orientation(image))])
     return _from_image(image, limits)
 
 
@@ -90,7 +122,7 @@ def _check_scans(file: BinaryIO) -> None:
         raise TooLargeError(f"the JPEG has more than the limit of {_MAX_JPEG_SCANS} scans")
 
 
-def _from_image(image: Image.Image, limits: Limits) -> np.ndarray:
+def _from_image(image: Image.Image, limits: Limits) -> Iterator[np.ndarray]:
     check_pixels(*image.size, limits.pixels)
     if 0 in image.size:
         raise MediaError("the picture has no pixels")
@@ -98,28 +130,19 @@ def _from_image(image: Image.Image, limits: Limits) -> np.ndarray:
         raise MediaError("floating-point pixels have no fixed range; save the picture with 8 or 16 bits")
     # Loading turns a TIFF upright and drops its tag, so the tag is read afterwards.
     image.load()
-    # In strips, which stay in the cache. Converting the whole would hold three more copies of it.
-    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), -(-_STRIP_PIXELS // image.width)
-    for top in range(0, image.height, rows):
-        pixels[top : top + rows] = _rgb(image.crop((0, top, image.width, min(top + rows, image.height))))
-    return upright(pixels, _orientation(image))
-
-
-def _rgb(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16 bits instead of scaling them.
-        return np.asarray(image).clip(0, 65535)[..., None] >> 8
-    if image.mode == "P":
-        image = image.convert("RGBA")  # straight to RGB warns if the palette has transparency
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    matrix = _orientation(image)
+    return (upright(pixels, matrix) for pixels in rgb_views(image))
 
 
 def _orientation(image: Image.Image) -> Matrix:
     # ImageOps.exif_transpose would also rewrite the other tags, and fails on odd ones.
-    return EXIF_MATRICES.get(image.getexif().get(ExifTags.Base.Orientation, 1), UNTURNED)
+    try:
+        return EXIF_MATRICES.get(image.getexif().get(ExifTags.Base.Orientation, 1), UNTURNED)
+    except (SyntaxError, ValueError, struct.error):  # viewers pass over EXIF that they cannot read
+        return UNTURNED
 
 
-def _from_array(pixels: np.ndarray, limits: Limits) -> np.ndarray:
+def _from_array(pixels: np.ndarray, limits: Limits) -> Iterator[np.ndarray]:
     if pixels.dtype != np.uint8:
         raise UsageError(
             f"a {pixels.dtype} array may run from 0 to 1, to 255 or further; pass uint8 RGB, from 0 to 255"
@@ -128,4 +151,6 @@ def _from_array(pixels: np.ndarray, limits: Limits) -> np.ndarray:
         raise UsageError(f"expected an array of shape (height, width, 3), not {pixels.shape}")
     height, width = pixels.shape[:2]
     check_pixels(width, height, limits.pixels)
-    return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(pixels)[..., :3], (height, width, 3)))
+    if pixels.shape[2:] == (4,):
+        return rgb_views(Image.fromarray(pixels))
+    return iter([np.ascontiguousarray(np.broadcast_to(np.atleast_3d(pixels), (height, width, 3)))])

@@ -16,15 +16,28 @@ from iadg.files import StrPath
 Encoded = StrPath | bytes | bytearray | memoryview | BinaryIO
 
 PICTURE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
+    {".jpg", ".jpeg", ".jfif", ".png", ".apng", ".webp", ".gif", ".bmp", ".tif", ".tiff"}
+    | {".heic", ".heif", ".avif", ".ppm", ".pgm", ".pnm", ".jp2", ".j2k"}
 )
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".flv", ".ts", ".mts", ".m2ts"}
+    | {".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc"}
+)
 
-SIGNATURE_BYTES = 12
+SIGNATURE_BYTES = 2048
 # Still pictures in the container that MP4 also uses.
 HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1|avi[fs])", re.DOTALL)
+_PICTURE_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM|RIFF....WEBP|II[*+]\0|MM\0[*+]|P[1-6]\s|....jP  |\xff\x4f\xff\x51|"
+    + HEIF_SIGNATURE.pattern,
+    re.DOTALL,
+)
 _VIDEO_SIGNATURE = re.compile(
-    rb"\x1a\x45\xdf\xa3|RIFF....AVI |....(ftyp|moov|mdat|wide|free|skip)", re.DOTALL
+    rb"""\x1a\x45\xdf\xa3 | RIFF....AVI[ ] | ....(ftyp|moov|mdat|wide|free|skip) | FLV\x01
+    | \0{2,}\x01  # the start code of raw H.264, raw HEVC and MPEG-PS
+    | .{0,191}?G((.{187}G){4}|(.{191}G){4})  # MPEG-TS, which a recording may enter in mid-packet
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 
 
@@ -38,10 +51,12 @@ class TooLargeError(MediaError):
 
 @dataclass(frozen=True)
 class Limits:
-    pixels: int = 120_000_000
-    """Of a picture or a video frame."""
+    pixels: int = 210_000_000
+    """Of a picture or a video frame. The images of one picture file may have four times as many in all."""
     seconds: float = 4 * 3600
     """Of a video."""
+    images: int = 1000
+    """Pages or frames in one picture file."""
 
 
 LIMITS = Limits()
@@ -67,7 +82,7 @@ def holds_video(source: Encoded) -> bool:
     """Whether the content is a video, whatever the file's name says."""
     with opened(source) as file:
         signature = file.read(SIGNATURE_BYTES)
-    return bool(_VIDEO_SIGNATURE.match(signature)) and not HEIF_SIGNATURE.match(signature)
+    return bool(_VIDEO_SIGNATURE.match(signature)) and not _PICTURE_SIGNATURE.match(signature)
 
 
 def named(source: object, cause: object) -> str:
