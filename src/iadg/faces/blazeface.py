@@ -1,10 +1,10 @@
 """Google's BlazeFace detectors: a frame in, candidate faces out."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from iadg.faces.crops import Box
@@ -13,7 +13,6 @@ from iadg.faces.resample import shrink
 
 _MIN_CONFIDENCE = 0.35
 _MIN_LOG_ODDS = np.log(_MIN_CONFIDENCE / (1 - _MIN_CONFIDENCE))
-_LEVELS = np.arange(256, dtype=np.float32) / np.float32(127.5) - 1
 _SAME_FACE_OVERLAP = 0.3
 
 
@@ -48,9 +47,9 @@ class BlazeFace:
         """In the pixels of a frame of that `shape`, from a copy that may be smaller."""
         width, height = self.fitted(shape, fill)
         left, top = (self.size - width) // 2, (self.size - height) // 2
-        canvas = np.full((1, self.size, self.size, 3), -1, np.float32)
-        canvas[0, top : top + height, left : left + width] = cv2.LUT(shrink(reduced, width, height), _LEVELS)
-        offsets, logits = face_network(self.file)(canvas)
+        canvas = np.zeros((1, self.size, self.size, 3), np.uint8)
+        canvas[0, top : top + height, left : left + width] = shrink(reduced, width, height)
+        offsets, logits = face_network(self.file)(canvas / np.float32(127.5) - 1)
 
         found = np.flatnonzero(logits > _MIN_LOG_ODDS)
         # Centre, extent, right eye, left eye.
@@ -73,7 +72,7 @@ def _merge(points: np.ndarray, confidence: np.ndarray) -> list[Candidate]:
         centre, extent, right_eye, left_eye = np.average(points[same], axis=0, weights=confidence[same])
         across, down = left_eye - right_eye
         box = Box(*(centre - extent / 2).tolist(), *extent.tolist())
-        candidates.append(Candidate(box, float(confidence[best]), cv2.fastAtan2(down, across)))
+        candidates.append(Candidate(box, float(confidence[best]), math.degrees(math.atan2(down, across))))
         points, confidence = points[~same], confidence[~same]
     return candidates
 

@@ -1,11 +1,12 @@
 """Google's 468-point face mesh, and the landmarks and pseudo-depth map drawn from it."""
 
-import cv2
+import math
+
 import numpy as np
 
 from iadg.faces.crops import Box, Patch, window
 from iadg.faces.networks import MESH_FILE, face_network
-from iadg.faces.resample import shrink
+from iadg.faces.resample import shrink, warped
 
 _SIZE = 192
 _MARGIN = 1.5
@@ -20,23 +21,21 @@ def fit_mesh(pixels: np.ndarray, box: Box, roll: float = 0.0) -> np.ndarray | No
     rows, columns = window(pixels.shape, box, 2 * _MARGIN)
     part = pixels[rows, columns]
     zoom = _SIZE / (_MARGIN * box.side)
-    # warpAffine aliases when it reduces, so most of the reduction comes first.
+    # Warping aliases when it reduces, so most of the reduction comes first.
     reduction = min(1.0, 2 * zoom)
     part = shrink(part, *(max(1, round(edge * reduction)) for edge in part.shape[1::-1]))
     corner = np.array([columns.start, rows.start])
     centre = (box.centre - corner) * reduction
-    to_input = cv2.getRotationMatrix2D(centre.tolist(), roll, zoom / reduction)
-    to_input[:, 2] += _SIZE / 2 - centre
-    upright = cv2.warpAffine(part, to_input, (_SIZE, _SIZE), borderMode=cv2.BORDER_REPLICATE)
+    cos, sin = math.cos(math.radians(roll)), math.sin(math.radians(roll))
+    turn = np.array([[cos, -sin], [sin, cos]]) * (reduction / zoom)
+    origin = centre - turn.sum(1) * _SIZE / 2
+    upright = warped(part, np.column_stack([turn, origin]), _SIZE)
 
     points, logit = face_network(MESH_FILE)(upright[None] / np.float32(255))
     if not logit.item() > np.log(_MIN_PRESENCE / (1 - _MIN_PRESENCE)):
         return None
     points = points.reshape(-1, 3)
-    back = cv2.invertAffineTransform(to_input)
-    return np.column_stack(
-        [(points[:, :2] @ back[:, :2].T + back[:, 2]) / reduction + corner, points[:, 2] / zoom]
-    )
+    return np.column_stack([(points[:, :2] @ turn.T + origin) / reduction + corner, points[:, 2] / zoom])
 
 
 def _level_mesh(patch: Patch) -> np.ndarray | None:
@@ -45,7 +44,7 @@ def _level_mesh(patch: Patch) -> np.ndarray | None:
         return None
     # The mesh is most exact on a level face, so fit again at the angle of the first fit.
     across, down, _ = points[_EYE_CORNERS[1]] - points[_EYE_CORNERS[0]]
-    level = fit_mesh(patch.pixels, patch.box, cv2.fastAtan2(down, across))
+    level = fit_mesh(patch.pixels, patch.box, math.degrees(math.atan2(down, across)))
     return points if level is None else level
 
 
@@ -62,8 +61,7 @@ def pseudo_depth(patch: Patch) -> np.ndarray | None:
         return None
     width, height = patch.depth_size
     at = (points[:, :2] * (width, height) / patch.pixels.shape[1::-1] - 0.5).astype(np.float32)
-    face = np.zeros((height, width), np.uint8)
-    cv2.fillConvexPoly(face, cv2.convexHull((at * 16).round().astype(np.int32)), 1, shift=4)
+    face = _convex_hull(at, width, height)
     if not face.any():
         return None
     # A Gaussian-weighted mean of the points' heights; the kernel is separable, so it is two products.
@@ -75,3 +73,13 @@ def pseudo_depth(patch: Patch) -> np.ndarray | None:
     surface = face.astype(np.float64)
     surface[np.ix_(rows, columns)] *= weighted / (weight + 1e-30)
     return (255 * surface / surface.max()).round().astype(np.uint8)
+
+
+def _convex_hull(points: np.ndarray, width: int, height: int) -> np.ndarray:
+    """A mask of the pixels that lie, in every direction, within half a pixel of the outermost point."""
+    angles = np.radians(np.arange(1, 360, 2))
+    across, down = np.cos(angles), np.sin(angles)
+    reach = (points @ [across, down]).max(0) + np.maximum(abs(across), abs(down)) / 2
+    limits = (reach - np.arange(height)[:, None] * down) / across
+    first, last = limits[:, across < 0].max(1), limits[:, across > 0].min(1)
+    return (first[:, None] <= np.arange(width)) & (np.arange(width) <= last[:, None])
