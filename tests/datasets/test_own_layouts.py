@@ -25,7 +25,7 @@ def test_folders_give_labels_clips_attacks_and_splits(tmp_path):
     }
     litter = [".DS_Store", "Real/._a.JPG", "Real/Thumbs.db", "__MACOSX/Real/a.JPG", ".git/live/a.png"]
     # The folders above the root say nothing.
-    root = touch(tmp_path / "spoof" / "test", [*expected, *litter, "logo.png", "Real/a.gif"])
+    root = touch(tmp_path / "spoof" / "test", [*expected, *litter, "logo.png", "Real/a.psd"])
     dataset = index(root)
     found = {name: (r.label, r.video, r.attack, r.split) for name, r in by_name(dataset, root).items()}
     assert found == expected

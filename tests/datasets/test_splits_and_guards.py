@@ -1,15 +1,18 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_data import face, save
+from made_data import face, save, touch
+from PIL import Image
 
-from iadg.datasets import Dataset, Prepared, Record, Sample, guards, open_for_training
+from iadg.datasets import Dataset, Prepared, Record, Sample, duplicates, guards, index, open_for_training
 from iadg.datasets.guards import fingerprint, leaks, seen_in_training
 from iadg.datasets.splits import split_sources
 from iadg.errors import IadgError
+from iadg.faces import Box, Patch
 
 BOTH = {"live", "spoof"}
 
@@ -48,8 +51,101 @@ def test_one_subject_falls_back_to_clips():
     assert (len(values(split.val, "video")), split.method) == (6, "a: by clip")
 
 
-def test_loose_pictures_come_with_a_caution():
-    assert "each picture counts as one" in split_sources([plain("a", 9, 9, frames=1)], 0.2, seed=0).method
+def scene(seed, side=96):
+    coarse = np.random.default_rng(seed).integers(0, 256, (24, 24, 3), np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
+
+
+@pytest.fixture
+def loose(monkeypatch):
+    """A source of {"label/name": pixels}, each picture a clip by itself."""
+
+    def make(pictures):
+        box = Box(32, 32, 32, 32)
+        monkeypatch.setattr(Prepared, "patch", lambda _, sample: Patch(pictures[sample.digest], box))
+        return source("a", [Sample(Record(f"/{n}.png", n.split("/")[0], n), n) for n in pictures])
+
+    return make
+
+
+def drifting(seed, frames):
+    """A camera that pans, so that the last frame looks nothing like the first."""
+    wide = np.hstack([scene(100 * seed + n) for n in range(3)])
+    return [np.ascontiguousarray(wide[:, n : n + 96]) for n in range(frames)]
+
+
+def test_near_duplicates_stay_together_whatever_their_names(loose):
+    order = np.random.default_rng(0).permutation(40).tolist()
+    data = loose(
+        {
+            f"{label}/{order[n]}-{n % 10}": (scene(n % 10 + shift) * (1 - n / 100)).astype(np.uint8)
+            for label, shift in (("live", 0), ("spoof", 10))
+            for n in range(40)
+        }
+    )
+
+    def recordings(pairs):
+        return {(sample.record.label, sample.digest[-1]) for _, sample in pairs}
+
+    split = split_sources([data], 0.2, seed=0)
+    assert (len(split.val), len(recordings(split.val)), len(recordings(split.train))) == (16, 4, 16)
+    apart = split_sources([data], 0.2, seed=0, near_duplicates=False)
+    assert recordings(apart.train) & recordings(apart.val)
+
+
+def test_frames_in_a_row_stay_together_and_strangers_stay_apart(loose):
+    frames = [frame for seed in range(5) for frame in drifting(seed, 40)[::2]]
+    strangers = {f"spoof/{n}": scene(1000 + n) for n in range(50)}
+    split = split_sources([loose({f"live/{n}": f for n, f in enumerate(frames)} | strangers)], 0.2, seed=0)
+    held = [int(sample.digest[5:]) // 20 for _, sample in split.val if sample.record.label == "live"]
+    assert (len(held), len(set(held)), len(split.val)) == (20, 1, 30)
+
+
+def test_copies_are_found_among_more_pictures_than_are_compared_at_once(monkeypatch):
+    monkeypatch.setattr(duplicates, "_COMPARED_AT_ONCE", 64)
+    random = np.random.default_rng(0)
+    outlines = np.tile(random.normal(size=(300, 200)), (2, 1)) + random.normal(0, 0.15, (600, 200))
+    links = duplicates.same_recording(outlines / np.linalg.norm(outlines, axis=1, keepdims=True))
+    assert {tuple(sorted(link)) for link in links} == {(n, n + 300) for n in range(300)}
+
+
+def test_the_split_of_earlier_runs_is_kept():
+    split = split_sources([plain("a", 10, 10), plain("b", 5, 0)], 0.2, seed=3, near_duplicates=False)
+    assert [sample.digest for _, sample in split.val[::3]] == ["b2l", "a6l", "a1l", "a6s", "a4s"]
+
+
+def test_live_alone_is_enough_when_attacks_are_simulated():
+    people = source("a", *(clip(n, "live", subject=f"s{n % 5}") for n in range(10)))
+    split = split_sources([people], 0.2, seed=0, live_only_ok=True)
+    assert (len(values(split.val, "subject")), len(values(split.train, "subject"))) == (1, 4)
+    with pytest.raises(IadgError, match="no live face"):
+        split_sources([plain("fake", 0, 5)], 0.2, seed=0, live_only_ok=True)
+
+
+@pytest.mark.parametrize("clips", [2, 10])
+def test_a_live_only_source_leaves_the_split_of_others_alone(clips):
+    both, people = plain("both", clips, clips), plain("people", 50, 0)
+    mixed = split_sources([people, both], 0.2, seed=0, live_only_ok=True).val
+    assert [pair for pair in mixed if pair[0] is both] == split_sources([both], 0.2, seed=0).val != []
+    assert sum(owner is people for owner, _ in mixed) == 30
+
+
+def test_one_recording_gives_up_its_end_after_a_gap(loose):
+    video = plain("video", 1, 0, frames=20)
+    assert split_sources([video], 0.2, seed=0, live_only_ok=True).val == []
+    for data in (video, loose({f"live/{n}": frame for n, frame in enumerate(drifting(0, 20))})):
+        split = split_sources([data], 0.2, seed=0, live_only_ok=True, by_time=True)
+        assert [sample for _, sample in split.train] == data.samples[:14]
+        assert [sample for _, sample in split.val] == data.samples[16:]
+    assert split_sources([plain("a", 9, 9, frames=20)], 0.2, seed=0, by_time=True).method == "a: by clip"
+
+
+def test_only_a_folder_named_live_is_live(tmp_path):
+    touch(tmp_path, ["mine/live/a.mp4", "plain/a.mp4"])
+    assert [record.label for record in index(tmp_path / "mine").records] == ["live"]
+    for data in ("plain", "plain/a.mp4"):
+        with pytest.raises(IadgError, match=r"put .* in live/"):
+            index(tmp_path / data)
 
 
 def test_a_tiny_source_is_spared_unless_nothing_else_can_validate():

@@ -49,6 +49,8 @@ def read_folders(tree: Tree) -> Dataset:
     strays = ", ".join(sorted({f"{name.rpartition('/')[0] or '.'}/" for name in unlabelled})[:_FOLDERS_NAMED])
     advice = f"no label in the names of {strays} (labels: {', '.join(LABEL_WORDS)})"
     if not records:
+        if unlabelled:
+            advice += "; put recordings of real people in live/, and any attacks in spoof/"
         raise IadgError(
             f"{tree.root}: found no pictures or videos in folders named live and spoof inside it, "
             f"no manifest.csv and no known dataset{f'; {advice}' if unlabelled else ''}"

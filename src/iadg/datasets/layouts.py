@@ -47,7 +47,9 @@ def existing(data: StrPath) -> Path:
 
 def _read_file(path: Path, layout: str | None, options: DataOptions) -> Dataset:
     if is_media(path.name):
-        raise UsageError(f"{path} has no label; name a folder that holds live/ and spoof/, or a manifest")
+        raise UsageError(
+            f"{path} has no label; put it in live/ or spoof/ and name the folder above, or a manifest"
+        )
     layout = layout or list_layout(path) or "manifest"
     if layout == "manifest":
         return read_manifest(path, options.live_label)
