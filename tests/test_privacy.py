@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from PIL import Image
 
 # Notes and stops every attempt before it leaves the process. Forked children inherit the hook.
@@ -31,10 +32,34 @@ assert "openvino_telemetry" not in sys.modules
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
 
+CONVERT = """
+import numpy as np
+import iadg
+
+model = iadg.load(sys.argv[1])
+from openvino import compile_model, convert_model
+import openvino
+
+assert openvino.tools.ovc.convert_model is convert_model
+assert not hasattr(openvino, "anything_else")
+crops = np.full((1, 32, 32, 3), 110, np.uint8)
+assert abs(compile_model(convert_model(sys.argv[1]), "CPU")(crops)[0] - model.score_crops(crops)) < 0.01
+"""
+
+# A user who imports OpenVINO first has to stop its reports, and iadg must not start them again.
+OPENVINO_FIRST = """
+sys.modules["openvino_telemetry"] = None
+import openvino
+del sys.modules["openvino_telemetry"]
+"""
+
 
 def run_watched(code, folder, *arguments):
     # The reporters keep quiet where they find a CI, which would hide them from this test.
-    environment = {"HOME": str(folder), "PATH": os.environ["PATH"]}
+    kept = {
+        name: os.environ[name] for name in ("PATH", "PYTHONPATH", "IADG_FACE_MODELS") if name in os.environ
+    }
+    environment = kept | {"HOME": str(folder)}
     subprocess.run(
         [sys.executable, "-c", WATCHED + code, *arguments], cwd=folder, env=environment, check=True
     )
@@ -44,6 +69,12 @@ def run_watched(code, folder, *arguments):
 def test_importing_and_running_open_no_connection(tmp_path, portrait, tiny_model):
     Image.fromarray(portrait).save(tmp_path / "photo.jpg")
     assert not run_watched(USE, tmp_path, tiny_model)
+    assert not (tmp_path / "intel").exists()
+
+
+@pytest.mark.parametrize("before", ["", OPENVINO_FIRST], ids=["iadg first", "openvino first"])
+def test_the_users_own_conversion_works_and_opens_no_connection(tmp_path, tiny_model, before):
+    assert not run_watched(before + CONVERT, tmp_path, tiny_model)
     assert not (tmp_path / "intel").exists()
 
 

@@ -7,6 +7,7 @@ from numbers import Real
 from iadg.errors import UsageError, require_extra
 from iadg.faces import load_face_networks
 from iadg.files import StrPath
+from iadg.forks import between_forks
 from iadg.inference import Model
 from iadg.inference.modelfile import ModelInfo
 
@@ -37,7 +38,8 @@ def _load_on(device: str, model: StrPath | None, precision: str) -> Model:
         return TorchModel(model, precision, device)
     with ThreadPoolExecutor(1) as beside:  # both take tenths of a second, on one core each
         faces = beside.submit(load_face_networks)
-        loaded = Model(model, precision)
+        with between_forks():
+            loaded = Model(model, precision)
     faces.result()
     return loaded
 

@@ -7,33 +7,48 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from iadg.files import cache_folder, write_whole
+from iadg.forks import between_forks, never_free_in_a_child
 
 
 @contextmanager
 def without(module: str) -> Iterator[None]:
-    """Makes an optional import of `module` fail for the moment, unless the program has it loaded already."""
-    hidden = sys.modules.setdefault(module, None) is None  # type: ignore[arg-type]
+    """Makes an optional import of `module` fail for the moment."""
+    loaded = sys.modules.get(module)
+    sys.modules[module] = None  # type: ignore[assignment]
     try:
         yield
     finally:
-        if hidden:
-            del sys.modules[module]
+        sys.modules.pop(module, None)
+        if loaded:
+            sys.modules[module] = loaded
 
 
 # oneDNN's cap binds the kernels, but OpenVINO goes by a variable of its own when it chooses a precision.
 if cap := os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA"):
     os.environ.setdefault("OV_CPU_MAX_ISA", cap)
 
-# OpenVINO imports its converter if it can, and the converter reports each import to a server.
+# OpenVINO imports its converter if it can, which is slow, and the converter reports each import to a server.
 with without("openvino.tools.ovc"):
     import openvino
 
+
+def _import_converter(name: str) -> Any:
+    """Gives the user's program what was left out above when it asks, still without the reports."""
+    if name not in ("convert_model", "tools"):
+        raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+    with without("openvino_telemetry"):
+        openvino.convert_model = import_module("openvino.tools.ovc").convert_model
+    return vars(openvino)[name]
+
+
+vars(openvino).setdefault("__getattr__", _import_converter)
 
 core = openvino.Core()
 
@@ -56,22 +71,28 @@ class Runner:
     def __init__(self, model: Any, digest: str | None, **settings: object) -> None:
         # Pinned threads would pile several processes onto the same cores.
         settings["ENABLE_CPU_PINNING"] = False
-        self._compiled = (
-            _compile_once(model, digest, settings) if digest else core.compile_model(model, "CPU", settings)
-        )
         self._local = threading.local()
+        with between_forks():
+            # A core that lived on would keep this network's threads for the next, even in a forked child.
+            own_core = openvino.Core()
+            if digest:
+                self._compiled = _compile_once(own_core, model, digest, settings)
+            else:
+                self._compiled = own_core.compile_model(model, "CPU", settings)
+            never_free_in_a_child(self)
 
     def __call__(self, batch: np.ndarray) -> tuple[np.ndarray, ...]:
-        if not hasattr(self._local, "request"):
-            self._local.request = self._compiled.create_infer_request()
-        return self._local.request.infer([batch]).to_tuple()
+        with between_forks():
+            if not hasattr(self._local, "request"):
+                self._local.request = self._compiled.create_infer_request()
+            return self._local.request.infer([batch]).to_tuple()
 
 
 def compiled_folder() -> Path:
     return cache_folder() / "compiled"
 
 
-def _compile_once(model: Any, digest: str, settings: dict[str, Any]) -> Any:
+def _compile_once(core: Any, model: Any, digest: str, settings: dict[str, Any]) -> Any:
     """OpenVINO's own cache writes in place and checks no weights, so racing processes can spoil it unseen."""
     processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     name = hashlib.sha256(ascii((digest, settings, processor, openvino.__version__)).encode()).hexdigest()

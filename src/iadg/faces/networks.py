@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from iadg.errors import IadgError
+from iadg.forks import between_forks
 from iadg.parallel import usable_cores
 from iadg.runtime import Runner
 
@@ -23,7 +24,7 @@ def load_face_networks() -> None:
 
 
 def face_network(file: str) -> Runner:
-    with _loading:
+    with between_forks(), _loading:
         return _load(file)
 
 
