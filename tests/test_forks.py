@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 FORKING = """
-import os, signal, sys, threading
+import os, signal, sys, threading, time
 import iadg
 
 path, photo = sys.argv[1:]
@@ -17,7 +17,7 @@ def fork(work):
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 0, work.__name__
     else:
-        signal.alarm(30)  # ends a child that hangs
+        signal.alarm(20)  # ends a child that hangs
         work()
         sys.exit()
 
@@ -37,10 +37,23 @@ def fork_again():
 def keep_predicting():
     local.model = iadg.load(path)
     while True:
-        assert local.model.predict(photo).score == score
+        assert local.model.predict(photo).score == model.predict(photo).score
         turns.release()
 
+def decode():
+    assert model.predict(photo).score
+
+def stall_the_decoders_import(event, arguments):
+    if event == "exec" and "JpegImagePlugin" in repr(arguments) and not importing.is_set():
+        importing.set()
+        time.sleep(0.2)
+
 fork(nothing)
+importing = threading.Event()
+sys.addaudithook(stall_the_decoders_import)
+threading.Thread(target=decode).start()
+assert importing.wait(30)
+fork(decode)
 score = iadg.load(path).predict(photo).score  # this model is freed at once, but its threads might not be
 assert score
 fork(load_another)

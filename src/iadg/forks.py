@@ -4,16 +4,22 @@ A child has only the thread that forked. It can neither take a lock that another
 another thread to end.
 """
 
+# Its hooks and logging's take locks for a fork. Registered before ours, they run after it has waited.
+import concurrent.futures.thread  # noqa: F401
 import ctypes
 import os
+import sys
 import threading
 import time
+import traceback
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 # OpenVINO's helper threads take locks of their own as they fall asleep, about a millisecond after a call.
 _SETTLING_SECONDS = 0.02
+# An import may itself be waiting for the thread that forks.
+_MAX_IMPORT_SECONDS = 10
 
 _door = threading.RLock()
 _threads_inside: set[int] = set()
@@ -47,10 +53,26 @@ def never_free_in_a_child(owner: object) -> None:
 
 def _before_fork() -> None:
     _door.acquire()
-    while _threads_inside - {threading.get_ident()} or time.monotonic() < _last_left + _SETTLING_SECONDS:
+    deadline = time.monotonic() + _MAX_IMPORT_SECONDS
+    while (
+        _threads_inside - {threading.get_ident()}
+        or time.monotonic() < _last_left + _SETTLING_SECONDS
+        or (time.monotonic() < deadline and _importing_elsewhere())
+    ):
         time.sleep(0.001)
     # The child drops the other threads' locals before `_in_child` runs.
     _held_over_fork.extend(_thread_owners)
+
+
+def _importing_elsewhere() -> bool:
+    """Whether iadg is loading a module, such as a decoder, on another thread, with the module locked."""
+    for thread, innermost in sys._current_frames().items():
+        importing = False
+        for frame, _ in traceback.walk_stack(innermost) if thread != threading.get_ident() else ():
+            importing |= frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+            if importing and frame.f_globals.get("__name__", "").startswith("iadg."):
+                return True
+    return False
 
 
 def _in_parent() -> None:
