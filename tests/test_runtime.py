@@ -44,7 +44,8 @@ def test_commands_that_share_a_new_or_damaged_cache_of_compiled_networks_agree(t
     command = [sys.executable, "-m", "iadg", "predict", tmp_path / "photo.png", "--json"]
 
     def predict(_=None):
-        return json.loads(subprocess.check_output(command, env=os.environ | {"IADG_CACHE": str(tmp_path)}))
+        environment = os.environ | {"IADG_CACHE": str(tmp_path)}
+        return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE).stdout)
 
     results = list(ordered_map(predict, range(2), 2))
     for spoil in (lambda blob: blob[:-99], zeroed_in_the_middle):

@@ -1,4 +1,4 @@
-"""Using every core from threads: the decoders, OpenCV and OpenVINO all release the GIL."""
+"""Using every core from threads: the decoders, Pillow and OpenVINO all release the GIL."""
 
 import os
 from collections import deque

@@ -2,10 +2,12 @@ import itertools
 import json
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
-import cv2
+import av
 import numpy as np
 import pytest
 from made_media import encode_picture, encode_video, scene
@@ -14,7 +16,7 @@ from PIL import Image
 import iadg
 from iadg.errors import UsageError
 from iadg.inference.modelfile import write_model
-from iadg.media import Video, camera, read_picture
+from iadg.media import MediaError, Video, camera, read_picture
 
 
 @pytest.fixture(autouse=True)
@@ -143,49 +145,115 @@ def test_a_copy_that_cannot_be_written_keeps_the_verdict(predict):
     assert not list(Path("out").iterdir())
 
 
-class FakeCapture:
-    def __init__(self, pixels, frames):
-        self.pixels, self.frames, self.released = pixels, frames, False
+class FakeCamera:
+    """Plays a script of frames, errors to raise and events to wait for."""
 
-    def isOpened(self):
-        return self.frames > 0
+    def __init__(self, script):
+        self.script, self.released = iter(script), False
 
-    def read(self):
-        self.frames -= 1
-        return (True, self.pixels[..., ::-1].copy()) if self.frames >= 0 else (False, None)
+    def decode(self, video):
+        for step in self.script:
+            if isinstance(step, Exception):
+                raise step
+            if isinstance(step, threading.Event):
+                step.wait()
+            else:
+                yield av.VideoFrame.from_ndarray(step, "rgb24").reformat(format="yuyv422")
 
-    def release(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         self.released = True
 
 
 @pytest.fixture
-def plug_in(monkeypatch, portrait):
-    def plug(frames):
-        capture = FakeCapture(scene(portrait, 1), frames)
-        monkeypatch.setattr(cv2, "VideoCapture", {1: capture}.get)
+def plug_in(monkeypatch):
+    def plug(script):
+        webcam = FakeCamera(script)
+        monkeypatch.setattr(camera, "_open", {1: webcam}.get)
         monkeypatch.setattr(camera, "monotonic", itertools.count(100, 1 / 32).__next__)
-        return capture
+        return webcam
 
     return plug
 
 
-def test_a_camera_is_watched_for_some_seconds(predict, plug_in):
-    capture = plug_in(1000)
+@pytest.fixture
+def filmed(portrait, rng):
+    """A person who sways a little, with a sensor's noise."""
+    still = scene(portrait, 1)
+    noisy = (np.roll(still, step // 4, 1) + rng.normal(0, 3, still.shape) for step in range(80))
+    return [frame.clip(0, 255).astype(np.uint8) for frame in noisy]
+
+
+def test_a_camera_is_watched_for_some_seconds(predict, plug_in, filmed):
+    not_ready, garbled = av.error.BlockingIOError(11, "again"), av.error.InvalidDataError(1, "bad")
+    webcam = plug_in([not_ready, *filmed[:9], not_ready, garbled, *filmed[9:]])
     (line,) = predict("1", "--seconds", 2, "--annotate", "out")
-    assert (line["input"], line["verdict"], capture.released) == ("1", "live", True)
+    assert (line["input"], line["verdict"], webcam.released) == ("1", "live", True)
     frames = list(Video(line["annotated"]).frames(range(10)))
     assert [frame.seconds for frame in frames] == pytest.approx(np.arange(10) / 5, abs=1 / 30)
     assert frames[0].pixels[200:, :224].mean((0, 1)) == pytest.approx(
-        capture.pixels[200:, :224].mean((0, 1)), abs=8
+        filmed[0][200:, :224].mean((0, 1)), abs=8
     )
 
 
-@pytest.mark.parametrize(("frames", "cause"), [(0, "cannot be opened"), (40, "stopped")])
-def test_a_failing_camera_is_never_live(predict, plug_in, frames, cause):
-    capture = plug_in(frames)
+@pytest.mark.parametrize("ending", [[], [av.error.OSError(19, "No such device")]])
+def test_a_camera_that_stops_is_never_live(predict, plug_in, filmed, ending):
+    webcam = plug_in([*filmed[:40], *ending])
     (line,) = predict("1", status=1)
-    assert (line["verdict"], capture.released) == ("error", True)
-    assert cause in line["reason"]
+    assert (line["verdict"], webcam.released) == ("error", True)
+    assert "stopped" in line["reason"]
+
+
+def test_a_stalled_camera_is_given_up(predict, plug_in, monkeypatch):
+    monkeypatch.setattr(camera, "_PATIENCE_SECONDS", 0.1)
+    plug_in([unstuck := threading.Event()])
+    (line,) = predict("1", status=1)
+    unstuck.set()
+    assert "gave no frame" in line["reason"]
+
+
+def test_a_camera_that_pauses_for_most_of_the_time_is_never_live(predict, plug_in, filmed, monkeypatch):
+    plug_in(filmed)
+    monkeypatch.setattr(camera, "monotonic", itertools.chain(np.arange(32) / 32, itertools.count(5)).__next__)
+    assert "no frames for most" in predict("1", status=1)[0]["reason"]
+
+
+def test_a_missing_camera_is_an_error(predict):
+    assert "cannot be opened" in predict("99", status=1)[0]["reason"]
+
+
+def test_every_frame_of_an_ffmpeg_device_is_delivered_as_rgb(monkeypatch):
+    source = "color=black:size=64x48,format=gbrp,geq=r=200:g=10*N:b=0,format=bgr24"
+    monkeypatch.setattr(camera, "_device", lambda _: ("lavfi", source))
+    frames = list(itertools.islice(camera.camera_frames(0), 20))
+    assert [frame.pixels[9, 9].tolist() for frame in frames] == [[200, 10 * n, 0] for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("system", "driver", "name"),
+    [("linux", "v4l2", "/dev/video1"), ("darwin", "avfoundation", "1"), ("win32", "dshow", "video=@back")],
+)
+def test_each_system_opens_its_camera_in_a_mode_that_it_has(monkeypatch, system, driver, name):
+    listed = [
+        av.DeviceInfo("@front", "Webcam", False, ["video"]),
+        av.DeviceInfo("@voice", "Microphone", False, ["audio"]),
+        av.DeviceInfo("@back", "Webcam", False, ["video"]),
+        av.DeviceInfo("@screen", "Capture screen 0", False, ["video"]),
+    ]
+
+    def open_720p(file, mode, format, container_options):
+        if container_options.get("video_size") != "1280x720" or file == "/dev/video2":
+            raise av.error.OSError(5, "Input/output error")
+        return format, file
+
+    monkeypatch.setattr(camera, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(av, "enumerate_input_devices", {driver: listed}.get)
+    monkeypatch.setattr(av, "open", open_720p)
+    assert camera._open(1) == (driver, name)
+    with pytest.raises(MediaError, match="cannot be opened"):
+        camera._open(2)
 
 
 def test_a_jpeg_loads_no_other_decoder(tiny_model, save):
@@ -193,8 +261,8 @@ def test_a_jpeg_loads_no_other_decoder(tiny_model, save):
     command = [sys.executable, "-X", "importtime", "-m", "iadg", "predict", "me.jpg", "--model", tiny_model]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "cv2" in imported
-    assert not imported & {"av", "pi_heif", "torch", "onnx"}
+    assert "openvino" in imported
+    assert not imported & {"av", "cv2", "pillow_heif", "torch", "onnx"}
 
 
 def test_a_prepared_folder_among_the_users_files_is_left_out(tmp_path, portrait, tiny_model, run_cli):
