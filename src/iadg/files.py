@@ -1,9 +1,10 @@
 """Writing without losing anything: whole files, in folders that are ours."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,37 @@ def as_list(given: object) -> list[Any]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only once it is fully written."""
+    """Yields a scratch path that takes the place of `path` only once it is fully written.
+
+    A file that is replaced keeps its permissions, and until then only the writer can read the new content.
+    """
     scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
     try:
+        if path.is_file():
+            scratch.touch(0o600)
         yield scratch
+        if path.is_file():
+            _copy_permissions(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    if hasattr(os, "chown"):
+        # One at a time, since a user may be allowed to set the group and not the owner.
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    # Some file systems have no permissions to set.
+    with suppress(OSError):
+        if new.stat().st_gid == status.st_gid:
+            shutil.copystat(old, new)  # unlike copymode, it brings an access control list along
+        else:
+            # Another group gets only what everybody had.
+            new.chmod(status.st_mode & (0o707 | (status.st_mode & 0o7) << 3))
+    os.utime(new)
 
 
 def remove_scratch(folder: Path, suffix: str = ".*") -> None:
