@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -37,6 +38,7 @@ Row = tuple[int, dict[str, str]]
 """The line's number, and the stripped text under the canonical name of each column that the file has."""
 
 
+@lru_cache(maxsize=1024)
 def bare_word(text: str) -> str:
     """`Bona-Fide`, `bona_fide` and `bonafide` are one word."""
     return re.sub(r"[\W_]+", "", text.casefold())
@@ -79,12 +81,13 @@ def open_lines(path: StrPath) -> Iterator[Iterator[str]]:
 
 
 def read_table(
-    path: StrPath, columns: Mapping[str, Sequence[str]], required: Collection[str]
+    path: StrPath, columns: Mapping[str, Sequence[str]], required: Collection[str], others: bool = False
 ) -> Iterator[Row]:
     """Streams the rows below the first line that names every `required` column.
 
     `columns` maps each canonical name to its accepted headers, the preferred one first. Letter case,
-    spaces and punctuation in a header do not matter.
+    spaces and punctuation in a header do not matter. With `others`, the remaining columns come
+    too, under their own titles.
     """
     with open_lines(path) as lines:
         top = list(islice(lines, HEADER_WITHIN))
@@ -93,6 +96,7 @@ def read_table(
         try:
             header = next(reader)
             width = max(place for place, title in enumerate(header) if title.strip()) + 1
+            places += _other_columns(header, {place for _, place in places}) if others else []
             ended = above + reader.line_num
             for cells in reader:
                 line, ended = ended + 1, above + reader.line_num
@@ -133,6 +137,17 @@ def _guard(cell: object) -> object:
 
 def _unguard(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+def _other_columns(header: Sequence[str], known: Collection[int]) -> list[tuple[str, int]]:
+    """Namesakes are told apart by their places, so that neither is taken for the other."""
+    titles = [" ".join(title.split()) for title in header]
+    uses = Counter(map(bare_word, titles))
+    return [
+        (title if uses[bare_word(title)] == 1 else f"{title} (column {place + 1})", place)
+        for place, title in enumerate(titles)
+        if bare_word(title) and place not in known
+    ]
 
 
 def _spans_rows(cell: str, separator: str, width: int) -> bool:

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -10,7 +11,9 @@ from pytest import approx
 
 import iadg
 from iadg.datasets import prepare
-from iadg.evaluation import calibrate, choose_threshold, evaluate
+from iadg.errors import UsageError
+from iadg.evaluation import calibrate, choose_threshold, evaluate, refuse_calibrated
+from iadg.inference import Model
 from iadg.metrics import Scores
 from iadg.metrics.thresholds import clips_needed, threshold_for, unseen_rate
 
@@ -107,7 +110,7 @@ def test_a_prepared_folder_works_without_its_originals(recordings, tiny_model, t
     prepare(data, tmp_path / "prepared")
     expected = calibrate(tmp_path / "prepared", tmp_path / "out.onnx", tiny_model)
     shutil.rmtree(data)
-    result = calibrate(tmp_path / "prepared", tmp_path / "out.onnx", tiny_model)
+    result = calibrate(tmp_path / "prepared", tmp_path / "again.onnx", tiny_model)
     assert result.info == expected.info
     assert "originals" in result.notes[0] and "originals" not in expected.notes[0]
 
@@ -129,3 +132,36 @@ def test_refusals_write_nothing(recordings, tiny_model, tmp_path, run_cli):
     out.write_text("mine")
     assert run_cli(*command).exit_code == 2
     assert out.read_text() == "mine"
+
+
+def test_a_calibration_is_replaced_only_when_asked(recordings, tiny_model, tmp_path, run_cli):
+    data, out = recordings(DIM), tmp_path / "mine.onnx"
+    shutil.copy(tiny_model, out)
+    refuse_calibrated(out)
+    command = ("calibrate", data, "--out", out, "--apcer", 0.01, "--model")
+    assert run_cli(*command, tiny_model).exit_code == 0
+    out.chmod(0o640)
+    first = out.read_bytes()
+    for refused in ((*command, tiny_model), ("export", tmp_path, "--out", out)):
+        result = run_cli(*refused)
+        assert result.exit_code == 2 and "--overwrite" in result.stderr
+    assert "holds a calibration" in run_cli("export", tmp_path, "--out", out, "--int8", data).stderr
+    with pytest.raises(UsageError, match="move it elsewhere"):
+        refuse_calibrated(out)
+    assert out.read_bytes() == first
+    assert run_cli(*command, out).exit_code == 0
+    assert out.read_bytes() != first
+    assert run_cli(*command, tiny_model, "--overwrite").exit_code == 0
+    assert (out.read_bytes(), out.stat().st_mode & 0o777) == (first, 0o640)
+
+
+def test_a_damaged_file_is_named_and_left_out(recordings, tiny_model, monkeypatch):
+    data, predict = recordings(DIM), Model.predict
+
+    def in_part(model, path, *args):
+        return replace(predict(model, path, *args), warning="cut short" if path.endswith("d.bmp") else None)
+
+    monkeypatch.setattr(Model, "predict", in_part)
+    result = choose_threshold(iadg.load(tiny_model), data)
+    assert result.unreadable == [{"path": str(data / "spoof/replay/d.bmp"), "reason": "left out: cut short"}]
+    assert result.after["counts"]["spoof"] == {"rows": 2, "unscored": 1, "clips": 1}

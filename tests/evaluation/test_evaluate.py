@@ -1,15 +1,19 @@
 import csv
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 from pytest import approx
 
 import iadg
 from iadg.datasets import open_data, prepare
 from iadg.datasets.guards import fingerprint
-from iadg.evaluation import evaluate
+from iadg.errors import IadgError
+from iadg.evaluation import evaluate, report
+from iadg.inference import Model
 from iadg.inference.modelfile import write_model
 
 SMALL = {"live/a.bmp": 1, "spoof/b.bmp": 0.4}
@@ -23,8 +27,8 @@ CLIPS = {
 }
 
 
-def rows_of(out):
-    with (out / "scores.csv").open(newline="", encoding="utf-8") as file:
+def rows_of(out, name="scores.csv"):
+    with (out / name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
@@ -114,6 +118,7 @@ def test_names_stay_text(recordings, tiny_model, tmp_path):
     evaluate(data, tmp_path / "out", tiny_model)
     (row,) = rows_of(tmp_path / "out")
     assert (row["video"], row["attack_type"]) == ("'=<i>clip", "'@<script>x")
+    assert [row["video"] for row in rows_of(tmp_path / "out", "mistakes.csv")] == ["'=<i>clip"]
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "&lt;i&gt;clip" in report and "<i>" not in report and "<script" not in report
 
@@ -122,3 +127,93 @@ def test_foreign_files_are_kept(recordings, tiny_model, tmp_path, run_cli):
     (tmp_path / "scores.csv").write_text("mine")
     assert run_cli("evaluate", recordings(SMALL), "--out", tmp_path, "--model", tiny_model).exit_code == 2
     assert (tmp_path / "scores.csv").read_text() == "mine"
+    out = tmp_path / "out"
+    command = ("evaluate", recordings(SMALL), "--out", out, "--model", tiny_model)
+    assert run_cli(*command).exit_code == run_cli(*command).exit_code == 0
+    (out / "mistakes.csv").write_text("mine")
+    assert (run_cli(*command).exit_code, (out / "mistakes.csv").read_text()) == (2, "mine")
+
+
+MIXED = {
+    **{"live/a/0.bmp": 1, "live/a/1.bmp": 0.99, "live/a/2.bmp": 0.7, "live/a/3.bmp": 0, "live/b.bmp": 0},
+    **{"spoof/c/0.bmp": 0.4, "spoof/c/1.bmp": 0.41, "spoof/c/2.bmp": 0.95, "spoof/d.bmp": 0},
+}
+
+
+@pytest.mark.parametrize("level", ["video", "frame"])
+def test_as_predict_gives_the_rates_of_predict(recordings, tiny_model, tmp_path, run_cli, level):
+    data, out, model = recordings(MIXED), tmp_path / "out", iadg.load(tiny_model)
+    verdicts = {str(data / name): model.predict(data / name).verdict for name in MIXED}
+    wrong = {path: v for path, v in verdicts.items() if (v == "live") != path.startswith(str(data / "live"))}
+    assert sorted(wrong.values()) == ["live", "no_face", "no_face", "spoof"]
+    summary = evaluate(data, out, model, level, as_predict=True)
+    again = json.loads(
+        run_cli("metrics", out / "scores.csv", "--threshold", 0.5, "--as-predict", "--json").stdout
+    )
+    for figures in (summary, *summary["levels"].values(), again):
+        assert (figures["bpcer"], figures["apcer"], figures["bpnrr"]) == (3 / 5, 1 / 4, 2 / 5)
+    assert {row["path"]: row["verdict"] for row in rows_of(out, "mistakes.csv")} == wrong
+    assert (out / "report.html").read_text("utf-8").count("<img") == 2
+
+
+@pytest.mark.parametrize("threshold", [0, 0.5])
+@pytest.mark.parametrize("verdict", ["spoof", "no_face"])
+def test_as_predict_goes_by_the_verdict(recordings, tiny_model, tmp_path, monkeypatch, verdict, threshold):
+    predict = Model.predict
+    monkeypatch.setattr(
+        Model, "predict", lambda *args: replace(predict(*args), verdict=verdict, reason="why")
+    )
+    data, model = recordings({"live/a.bmp": 1, "spoof/b.bmp": 1}), iadg.load(tiny_model, threshold=threshold)
+    summary = evaluate(data, tmp_path / "out", model, as_predict=True)
+    assert (summary["bpcer"], summary["apcer"]) == (1, 0)
+    (row,) = rows_of(tmp_path / "out", "mistakes.csv")
+    assert (row["verdict"], row["reason"]) == (verdict, "why")
+
+
+def test_as_predict_needs_the_originals(recordings, tiny_model, tmp_path):
+    data = recordings(SMALL)
+    prepare(data, tmp_path / "prepared")
+    assert evaluate(tmp_path / "prepared", tmp_path / "out", tiny_model, as_predict=True)["hter"] == 0
+    shutil.rmtree(data)
+    with pytest.raises(IadgError, match="needs the original files"):
+        evaluate(tmp_path / "prepared", tmp_path / "out", tiny_model, as_predict=True)
+
+
+def test_face_and_threshold(recordings, tiny_model, tmp_path, portrait, run_cli):
+    data, head = recordings({"live/a.bmp": 1}), Image.fromarray(portrait[:256, 96:352])
+    both = Image.new("RGB", (456, 256))
+    both.paste(head)
+    both.paste(head.resize((200, 200)).point(lambda value: value * 0.6), (256, 0))
+    both.save(data / "live/a.bmp")
+
+    def bpcer(*options):
+        assert (
+            run_cli("evaluate", data, "--out", tmp_path / "o", "--model", tiny_model, *options).exit_code == 0
+        )
+        return json.loads((tmp_path / "o/metrics.json").read_text())["bpcer"]
+
+    assert (bpcer(), bpcer("--face", "all"), bpcer("--threshold", 0.999)) == (0, 1, 1)
+    assert (bpcer("--as-predict"), bpcer("--as-predict", "--face", "largest")) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("level", "wrong", "count"),
+    [
+        ("video", ["live/b.bmp"], "1 of 2 live videos not accepted, 1 of them without a score"),
+        ("frame", ["spoof/c/2.bmp", "live/a/2.bmp", "live/a/3.bmp", "live/b.bmp"], "3 of 5 live frames"),
+    ],
+)
+def test_every_mistake_is_named(recordings, tiny_model, tmp_path, level, wrong, count):
+    data, out = recordings(MIXED), tmp_path / "out"
+    evaluate(data, out, tiny_model, level)
+    assert [row["path"] for row in rows_of(out, "mistakes.csv")] == [str(data / name) for name in wrong]
+    page = (out / "report.html").read_text("utf-8")
+    text = " ".join(re.sub("<[^>]*>", "", page).split())
+    assert [name for name in MIXED if str(data / name) in text] == sorted(wrong)
+    assert count in text and 'href="mistakes.csv"' in page
+
+
+def test_a_long_list_says_how_many_more_there_are(recordings, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "_NAMED_A_CLASS", 1)
+    evaluate(recordings(MIXED), tmp_path / "out", tiny_model, "frame")
+    assert "The other 2 are in" in (tmp_path / "out/report.html").read_text("utf-8")

@@ -9,6 +9,8 @@ from iadg.cli import options
 from iadg.cli.evaluate import print_notes, print_table
 from iadg.errors import printable
 
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let --out replace a calibrated model.")]
+
 
 def calibrate(
     data: options.Data,
@@ -16,6 +18,7 @@ def calibrate(
     model: options.Model = None,
     apcer: options.Apcer = None,
     face: options.Face = options.FaceChoice.all,
+    overwrite: Overwrite = False,
     precision: options.Precision = options.PrecisionChoice.auto,
     layout: options.Layout = None,
     protocol: options.Protocol = None,
@@ -27,7 +30,9 @@ def calibrate(
     from iadg.metrics.display import comparison
 
     reading = DataOptions(layout, protocol, live_label)
-    result = evaluation.calibrate(data, out, model, apcer, face.value, reading, precision=precision.value)
+    result = evaluation.calibrate(
+        data, out, model, apcer, face.value, reading, precision=precision.value, overwrite=overwrite
+    )
     print(printable(f"Wrote {out}, {result.info.threshold_source}"))
     print_table(comparison(result.before, result.after))
     print("\nThese files chose the threshold; check it on others with `iadg evaluate --as-predict`.")

@@ -20,15 +20,24 @@ class LevelChoice(StrEnum):
 
 def evaluate(
     data: options.Data,
-    out: Annotated[Path, typer.Option(help="Folder for scores.csv, metrics.json and report.html.")],
+    out: Annotated[Path, typer.Option(help="Folder for the report, its figures, scores and mistakes.")],
     model: options.Model = None,
+    threshold: options.Threshold = None,
     level: Annotated[LevelChoice, typer.Option(help="Judge whole clips, or each frame.")] = LevelChoice.video,
     split: Annotated[
         str | None, typer.Option(help="train, val, test or all. Default: test where the data has one.")
     ] = None,
     as_predict: Annotated[
-        bool, typer.Option("--as-predict", help="Use predict's stricter rules for videos and several faces.")
+        bool, typer.Option("--as-predict", help="Give the rates of predict's own verdicts, file by file.")
     ] = False,
+    face: Annotated[
+        options.FaceChoice | None,
+        typer.Option(help="Judge every face, or the largest. Default: largest, and all with --as-predict."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also give the rates for each value of a manifest's column."),
+    ] = None,
     precision: options.Precision = options.PrecisionChoice.auto,
     device: options.Device = "cpu",
     layout: options.Layout = None,
@@ -42,8 +51,18 @@ def evaluate(
     from iadg.loading import load
 
     reading = DataOptions(layout, protocol, live_label, frames)
-    loaded = load(model, precision.value, device)
-    summary = evaluation.evaluate(data, out, loaded, level.value, split, reading, as_predict=as_predict)
+    loaded = load(model, precision.value, device, threshold=threshold)
+    summary = evaluation.evaluate(
+        data,
+        out,
+        loaded,
+        level.value,
+        split,
+        reading,
+        as_predict=as_predict,
+        face=face.value if face else None,
+        by=by or (),
+    )
     print_summary(summary)
     print(f"\nReport: {out / 'report.html'}")
     if summary["unreadable"]:
@@ -58,13 +77,18 @@ def metrics(
     level: Annotated[
         LevelChoice | None, typer.Option(help="`video` averages each clip's rows. Default: rows as they are.")
     ] = None,
+    as_predict: Annotated[
+        bool, typer.Option("--as-predict", help="Average no rows, and count one without a score as rejected.")
+    ] = False,
     live_label: options.LiveLabel = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with rates as fractions.")] = False,
 ) -> None:
     """Work out error rates, with intervals, from a file of scores."""
     from iadg.metrics import read_scores, summarise
 
-    summary = summarise(read_scores(scores, live_label), threshold, level.value if level else None)
+    summary = summarise(
+        read_scores(scores, live_label), threshold, level.value if level else None, as_predict=as_predict
+    )
     if as_json:
         print(json.dumps(summary, indent=2, allow_nan=False))
     else:
@@ -72,10 +96,10 @@ def metrics(
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    from iadg.metrics.display import describe_rows, describe_threshold, tables
+    from iadg.metrics.display import describe_rows, describe_threshold, group_tables, tables
 
     print(f"{describe_rows(summary)}\n{printable(describe_threshold(summary))}")
-    for table in tables(summary):
+    for table in tables(summary) + group_tables(summary):
         print_table(table)
     print_notes(summary["notes"])
 

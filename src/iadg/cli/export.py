@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from iadg.cli import options
+from iadg.cli.calibrate import Overwrite
 from iadg.cli.evaluate import print_notes
 from iadg.errors import UsageError, printable, require_extra
 
@@ -19,6 +20,7 @@ def export(
     ] = None,
     apcer: options.Apcer = None,
     face: options.Face = options.FaceChoice.all,
+    overwrite: Overwrite = False,
     layout: options.Layout = None,
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
@@ -31,10 +33,10 @@ def export(
     from iadg.training import deploy
 
     if int8 is None:
-        deploy.export(run, out)
+        deploy.export(run, out, overwrite=overwrite)
     else:
         change = deploy.export_int8(
-            run, out, int8, apcer, face.value, DataOptions(layout, protocol, live_label)
+            run, out, int8, apcer, face.value, DataOptions(layout, protocol, live_label), overwrite=overwrite
         )
         info = change.calibration.info
         print("EER on this data: {:.2%} before, {:.2%} in int8".format(*change.eer))

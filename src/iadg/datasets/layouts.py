@@ -1,6 +1,7 @@
 """From whatever the user points at to records."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from iadg.datasets.folders import read_folders
@@ -9,7 +10,7 @@ from iadg.datasets.manifest import MANIFEST_NAMES, read_manifest
 from iadg.datasets.official import READERS
 from iadg.datasets.prepared import is_prepared, load_prepared
 from iadg.datasets.reader import Reader
-from iadg.datasets.records import DataOptions, Dataset
+from iadg.datasets.records import SPLIT_WORDS, DataOptions, Dataset
 from iadg.datasets.tree import Tree
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
@@ -35,6 +36,20 @@ def index(data: StrPath, options: DataOptions | None = None) -> Dataset:
     if options.protocol is not None and dataset.layout not in READERS:
         raise UsageError(f"{path} was read as {dataset.layout}, which has no protocols")
     return dataset
+
+
+def in_split(dataset: Dataset, split: str | None) -> Dataset:
+    """The named split, or `all`. By default the test split if there is one, and otherwise everything."""
+    present = {record.split for record in dataset.records}
+    word = ("test" if "test" in present else "all") if split is None else split.lower()
+    if word == "all":
+        return dataset
+    if word not in SPLIT_WORDS:
+        raise UsageError(f"unknown split {split!r}; choose from train, val, test and all")
+    if SPLIT_WORDS[word] not in present:
+        has = f"only {' and '.join(sorted(present - {''}))}" if any(present) else "no splits"
+        raise IadgError(f"{dataset.name} has no {SPLIT_WORDS[word]} split; it has {has}")
+    return replace(dataset, records=[r for r in dataset.records if r.split == SPLIT_WORDS[word]])
 
 
 def existing(data: StrPath) -> Path:

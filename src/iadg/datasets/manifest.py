@@ -12,7 +12,7 @@ from iadg.media import is_video
 from iadg.tables import bare_word, parse_label, read_table
 
 MANIFEST_NAMES = ("manifest.csv", "manifest.tsv")
-_COLUMNS = {
+COLUMNS = {
     "path": ("path", "file path", "image path", "file", "file name", "image", "video path"),
     "label": ("label", "class"),
     "video": ("video", "video id", "clip", "clip id"),
@@ -22,13 +22,14 @@ _COLUMNS = {
     "depth": ("depth", "depth path", "depth map"),
 }
 # What spreadsheets and data frames put in a cell that has no value.
-_BLANKS = frozenset({"", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none"})
+BLANKS = frozenset({"", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
+_NOT_GIVEN = BLANKS | {"None", "none"}
 
 
 def read_manifest(path: Path, live_label: str | None) -> Dataset:
     records: dict[str, Record] = {}
     left_out = Counter[str]()
-    for line, cells in read_table(path, _COLUMNS, required=("path", "label")):
+    for line, cells in read_table(path, COLUMNS, required=("path", "label"), others=True):
         try:
             record = _record(cells, path.parent, live_label)
             if records.setdefault(record.path, record) != record:
@@ -50,7 +51,7 @@ def locate(listed: str, folder: Path) -> str:
 
 
 def _record(cells: dict[str, str], folder: Path, live_label: str | None) -> Record:
-    given = defaultdict(str, {name: text for name, text in cells.items() if text not in _BLANKS})
+    given = defaultdict(str, {name: text for name, text in cells.items() if text not in _NOT_GIVEN})
     if not given["path"]:
         raise IadgError("the path is empty")
     path, label = locate(given["path"], folder), parse_label(cells["label"], live_label)
@@ -68,6 +69,7 @@ def _record(cells: dict[str, str], folder: Path, live_label: str | None) -> Reco
         attack=attack if label == "spoof" else "",
         split=split,
         depth=given["depth"] and locate(given["depth"], folder),
+        columns={title: text for title, text in cells.items() if title not in COLUMNS},
     )
 
 

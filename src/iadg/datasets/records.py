@@ -27,6 +27,8 @@ class Record:
     attack: str = ""
     split: str = ""
     depth: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """A manifest's other columns, by their titles."""
 
 
 @dataclass(frozen=True)

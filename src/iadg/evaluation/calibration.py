@@ -8,20 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from iadg.datasets import DataOptions, Dataset, Prepared, Record, Sample, index, open_data
+from iadg.datasets import DataOptions, Dataset, Prepared, index, open_data
 from iadg.datasets.guards import fingerprint, seen_in_training
 from iadg.datasets.prepared import is_prepared
-from iadg.datasets.store import file_digest
 from iadg.errors import IadgError, UsageError
+from iadg.evaluation.judging import has_originals, judge_originals
+from iadg.evaluation.overwriting import check_destination
 from iadg.evaluation.scoring import distinct_paths, labelled, pairs_of, score_patches, sentence, unreadable
 from iadg.files import StrPath
 from iadg.inference import Model
-from iadg.inference.modelfile import ModelInfo, check_writable, write_model
+from iadg.inference.modelfile import ModelInfo, write_model
 from iadg.metrics import Summary, measure
 from iadg.metrics.summary import caveats, percent
 from iadg.metrics.thresholds import clips_needed, threshold_for, unseen_rate
-from iadg.parallel import ordered_map
-from iadg.progress import track
 
 _HIGH_COST = 0.5
 
@@ -46,10 +45,14 @@ def calibrate(
     options: DataOptions | None = None,
     *,
     precision: str = "auto",
+    overwrite: bool = False,
 ) -> Calibration:
-    """Writes a copy of the model with the threshold of `choose_threshold`."""
-    check_writable(out)
+    """Writes a copy of the model with the threshold of `choose_threshold`.
+
+    `out` may be a calibrated model only if it is `model` itself, or with `overwrite`.
+    """
     loaded = Model(model, precision)
+    check_destination(out, overwrite or Path(out).resolve() == loaded.path.resolve())
     graph = loaded.path.read_bytes()
     calibration = choose_threshold(loaded, data, apcer, face, options)
     write_model(graph, calibration.info, out)
@@ -124,23 +127,23 @@ def _judge(
     model: Model, path: Path, dataset: Dataset, face: str, options: DataOptions | None, notes: list[str]
 ) -> tuple[Prepared, list[float]]:
     """A sample and a score for each file."""
-    if is_prepared(path) and not all(Path(record.path).is_file() for record in dataset.records):
+    if is_prepared(path) and not has_originals(dataset):
         notes.append(
             f"The originals of {dataset.name} are gone, so its stored faces were scored: the largest in each "
             "frame, averaged over a video. `predict` is stricter with videos and with several faces."
         )
         return _judge_stored(model, open_data(path, options, {record.split for record in dataset.records}))
 
-    def judge(record: Record) -> tuple[Sample, float]:
-        result = model.predict(record.path, face)
-        if result.verdict == "error":
-            reason = str(result.reason).removeprefix(f"{record.path}: ")
-            return Sample(record, "", reason=reason, failed=True), math.nan
-        return Sample(record, file_digest(record.path)), math.nan if result.score is None else result.score
-
-    files = track(ordered_map(judge, dataset.records), f"Judging {dataset.name}", len(dataset.records))
-    samples, values = zip(*files, strict=True)
-    return Prepared(path, dataset, samples), list(values)
+    source = judge_originals(model, path, dataset, face)
+    samples, values = list(source.samples), source.scores
+    # What is missing from a damaged video might have scored lower.
+    for place, sample in enumerate(samples):
+        if damage := source.damaged.get(sample.record.path):
+            samples[place], values[place] = (
+                replace(sample, reason=f"left out: {damage}", failed=True),
+                math.nan,
+            )
+    return replace(source, samples=samples), values
 
 
 def _judge_stored(model: Model, source: Prepared) -> tuple[Prepared, list[float]]:

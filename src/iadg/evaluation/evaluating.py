@@ -1,31 +1,36 @@
-"""Score labelled data, and write scores.csv, metrics.json and report.html."""
+"""Score labelled data, and write scores.csv, metrics.json, mistakes.csv and report.html."""
 
 import json
+import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from iadg.datasets import DataOptions, Prepared, open_for_evaluation
-from iadg.datasets.guards import seen_in_training
+from iadg.datasets import DataOptions, Dataset, Prepared, index, open_for_evaluation
+from iadg.datasets.grouping import Grouping
+from iadg.datasets.guards import leaks, seen_in_training
+from iadg.datasets.layouts import in_split
+from iadg.datasets.prepared import is_prepared
 from iadg.datasets.splits import Pair
-from iadg.evaluation.report import worst_mistakes, write_report
-from iadg.evaluation.scoring import (
-    distinct_paths,
-    labelled,
-    pairs_of,
-    score_as_predict,
-    score_patches,
-    sentence,
-    unreadable,
-)
-from iadg.files import StrPath, output_folder, write_whole
+from iadg.errors import IadgError, UsageError
+from iadg.evaluation.breakdown import break_down
+from iadg.evaluation.judging import Originals, has_originals, judge_originals
+from iadg.evaluation.mistakes import check_ours, find_mistakes, write_mistakes
+from iadg.evaluation.report import write_report
+from iadg.evaluation.scoring import distinct_paths, labelled, pairs_of, score_patches, sentence, unreadable
+from iadg.files import StrPath, as_list, output_folder, write_whole
 from iadg.inference import Model
 from iadg.inference.network import Network
 from iadg.metrics import Level, Summary, measure, summarise, write_scores
+from iadg.metrics.groups import small_groups
 from iadg.metrics.scores import check_level
 from iadg.metrics.summary import swapped_labels
 
-SCORES, METRICS, REPORT = "scores.csv", "metrics.json", "report.html"
+log = logging.getLogger(__name__)
+
+SCORES, METRICS, MISTAKES, REPORT = "scores.csv", "metrics.json", "mistakes.csv", "report.html"
+_FAILURES_SHOWN = 20
 
 
 def evaluate(
@@ -37,42 +42,85 @@ def evaluate(
     options: DataOptions | None = None,
     *,
     as_predict: bool = False,
+    face: str | None = None,
+    by: str | Sequence[str] = (),
     notes: Sequence[str] = (),
 ) -> Summary:
     """Returns the contents of metrics.json. `notes` go first among the report's own.
 
-    `as_predict` scores each file by `predict`'s rules for faces and videos, which are stricter.
+    `as_predict` takes `predict`'s verdict on each file, and any but `live` for a rejection.
+    `face` is "largest" by default, and "all" with `as_predict`. `by` names columns to give the rates by.
     Unreadable files do not stop it: they have no score, and are listed under "unreadable".
     """
     check_level(level)
+    face = face or ("all" if as_predict else "largest")
+    if face not in ("all", "largest"):
+        raise UsageError(f"face must be 'all' or 'largest', not {face!r}")
     paths, network = distinct_paths(data), model if isinstance(model, Model) else Model(model)
-    threshold = network.info.threshold
-    with output_folder(out, "evaluate", (SCORES, METRICS, REPORT)) as folder:
-        sources = [open_for_evaluation(path, options, split) for path in paths]
+    threshold, averaged = network.info.threshold, level == "video" and not as_predict
+    from_originals = as_predict or face == "all"
+    listed = {path: in_split(index(path, options), split) for path in paths} if by or from_originals else {}
+    records = [record for dataset in listed.values() for record in dataset.records]
+    groupings = [Grouping.of(records, column) for column in as_list(by)]
+
+    with output_folder(out, "evaluate", (SCORES, METRICS, MISTAKES, REPORT)) as folder:
+        check_ours(folder / MISTAKES)
+        sources: Sequence[Prepared]
+        if from_originals:
+            count = None if as_predict else (options or DataOptions()).frames
+            sources = judged = [_judge(network, path, listed[path], face, count) for path in paths]
+            values = np.concatenate([source.scores for source in judged])
+        else:
+            sources = [open_for_evaluation(path, options, split) for path in paths]
+            values = score_patches(network, pairs_of(sources))
         names, pairs = _distinct_names(sources), pairs_of(sources)
-        frames = labelled((score_as_predict if as_predict else score_patches)(network, pairs), pairs)
+        frames = labelled(values, pairs)
         rows, row_pairs = frames, pairs
-        if level == "video":
+        if averaged:
             rows, first_frames = frames.by_video()
             row_pairs = [pairs[frame] for frame in first_frames]
 
-        summary = summarise(frames, threshold, level, network.info.threshold_source)
-        summary |= _context(network, sources, pairs) | {"as_predict": as_predict}
+        summary = summarise(frames, threshold, level, network.info.threshold_source, as_predict=as_predict)
+        summary |= _context(network, sources, pairs) | {"face": face}
         summary["datasets"] = {
             name: summary["levels"][level]
             if len(sources) == 1
-            else measure(rows[np.array([owner is source for owner, _ in row_pairs])], threshold)
+            else measure(rows[np.array([owner is source for owner, _ in row_pairs])], threshold, as_predict)
             for source, name in names.items()
         }
-        summary["notes"] = [*notes, *_context_notes(summary), *summary["notes"]]
+        summary["by"] = {
+            g.title: break_down(g, frames, pairs, threshold, averaged, as_predict) for g in groupings
+        }
+        summary["notes"] = [*notes, *_context_notes(summary, sources), *summary["notes"]]
+        for column, found in summary["by"].items():
+            summary["notes"] += small_groups(column, found["groups"], found["unit"])
 
         prefixes = {source: f"{name}/" if len(sources) > 1 else "" for source, name in names.items()}
-        mistakes = worst_mistakes(rows, frames, pairs, prefixes, threshold)
+        mistakes = find_mistakes(frames, pairs, prefixes, threshold, averaged, as_predict)
         videos = (prefixes[source] + sample.record.video for source, sample in row_pairs)
         write_scores(folder / SCORES, rows, (sample.record.path for _, sample in row_pairs), videos)
         write_whole(folder / METRICS, json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        write_mistakes(folder / MISTAKES, mistakes)
         write_report(folder / REPORT, summary, rows, mistakes)
     return summary
+
+
+def _judge(model: Model, path: Path, dataset: Dataset, face: str, frames: int | None) -> Originals:
+    if is_prepared(path) and not has_originals(dataset):
+        option = "--face all" if frames else "--as-predict"
+        raise IadgError(f"{option} needs the original files, and some that {path} was prepared from are gone")
+    source = judge_originals(model, path, dataset, face, frames)
+    failures = unreadable(pairs_of([source]))
+    if len(failures) == len(source.samples):
+        raise IadgError(
+            "no file of {} can be read; the first: {path}: {reason}".format(dataset.name, **failures[0])
+        )
+    for note in [
+        *(f"{file['path']}: {file['reason']}" for file in failures[:_FAILURES_SHOWN]),
+        *leaks(source),
+    ]:
+        log.warning("%s", note)
+    return source
 
 
 def _distinct_names(sources: Sequence[Prepared]) -> dict[Prepared, str]:
@@ -106,10 +154,12 @@ def _context(network: Network, sources: Sequence[Prepared], pairs: Sequence[Pair
     }
 
 
-def _context_notes(summary: Summary) -> list[str]:
+def _context_notes(summary: Summary, sources: Sequence[Prepared]) -> list[str]:
     notes = [*summary["seen_in_training"], *summary["seen_in_calibration"]]
     if failures := summary["unreadable"]:
         notes.append(f"unreadable files have no score: {len(failures):,}, such as {failures[0]['path']}")
+    if damaged := [path for source in sources if isinstance(source, Originals) for path in source.damaged]:
+        notes.append(f"damaged files were judged on what decodes: {len(damaged):,}, such as {damaged[0]}")
     notes = [sentence(note) for note in notes]
     if len(summary["datasets"]) > 1:
         for name, figures in summary["datasets"].items():

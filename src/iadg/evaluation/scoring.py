@@ -11,7 +11,6 @@ from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
 from iadg.faces import crop
 from iadg.files import StrPath, as_list
-from iadg.inference import Model
 from iadg.inference.network import Network
 from iadg.metrics import Scores
 from iadg.parallel import ordered_map
@@ -47,21 +46,6 @@ def score_patches(network: Network, pairs: Sequence[Pair]) -> NDArray[np.float64
         return value
 
     return np.fromiter(track(ordered_map(score, pairs, network.workers), "Scoring", len(pairs)), np.float64)
-
-
-def score_as_predict(model: Model, pairs: Sequence[Pair]) -> NDArray[np.float64]:
-    """Each sample with a face gets the score that `predict` gives its whole file."""
-    paths = list(dict.fromkeys(sample.record.path for _, sample in pairs if not sample.reason))
-    scores = {}
-    for path, result in zip(
-        paths, track(ordered_map(model.predict, paths, model.workers), "Judging", len(paths)), strict=True
-    ):
-        if result.verdict == "error":
-            raise IadgError(f"--as-predict needs the original files: {result.reason}")
-        scores[path] = result.score
-    return np.array(
-        [None if sample.reason else scores[sample.record.path] for _, sample in pairs], np.float64
-    )
 
 
 def labelled(values: ArrayLike, pairs: Sequence[Pair]) -> Scores:

@@ -1,5 +1,6 @@
 """A summary in words and tables, the same for the terminal and the report."""
 
+from iadg.metrics.groups import RATES
 from iadg.metrics.summary import FIGURE_TITLES, Summary, percent
 
 Table = list[list[str]]  # the first row is the header
@@ -11,13 +12,19 @@ def percent_range(interval: list[float] | None) -> str:
     return f"{interval[0]:.1%} to {interval[1]:.1%}" if interval else ""
 
 
+def row_unit(summary: Summary) -> str:
+    return "file" if summary["as_predict"] else summary["level"]
+
+
 def describe_rows(summary: Summary) -> str:
     live, spoof = summary["counts"]["live"], summary["counts"]["spoof"]
-    text = f"{live['rows']:,} live and {spoof['rows']:,} spoof {summary['level']}s"
+    text = f"{live['rows']:,} live" + (f" and {spoof['rows']:,} spoof" if spoof["rows"] else "")
+    text += f" {row_unit(summary)}s"
     if splits := summary.get("splits"):
         text += f" ({', '.join(splits)} split)"
-    if summary["level"] == "frame":
-        text += f", scored in {live['clips']:,} and {spoof['clips']:,} clips"
+    if row_unit(summary) != "video":
+        clips = f"{live['clips']:,}" + (f" and {spoof['clips']:,}" if spoof["rows"] else "")
+        text += f", {'judged as predict does,' if summary['as_predict'] else 'scored'} in {clips} clips"
     return text
 
 
@@ -30,6 +37,23 @@ def describe_threshold(summary: Summary) -> str:
 
 def tables(summary: Summary) -> list[Table]:
     found = (_figures(summary), _attack_types(summary), _datasets(summary))
+    return [_without_empty_columns(table) for table in found if len(table) > 1]
+
+
+def group_tables(summary: Summary) -> list[Table]:
+    """For each column of `evaluate --by`, a table for each class that the data has."""
+    found = []
+    for column, by in summary.get("by", {}).items():
+        for label, (error, silent) in RATES.items():
+            error_title = "BPCER" if label == "live" else "FAR"
+            titles = [error_title, _INTERVAL, "No face", _INTERVAL, f"{row_unit(summary)}s", f"{by['unit']}s"]
+            table = [[f"{label.capitalize()}, by {column}", *(t[0].upper() + t[1:] for t in titles), ""]]
+            for name, of in by["groups"].items():
+                if (count := of["counts"][label])["rows"]:
+                    rates = [(percent(of[r]), percent_range(of["intervals"].get(r))) for r in (error, silent)]
+                    sizes = f"{count['rows']:,}", f"{count['subjects']:,}"
+                    table.append([name, *rates[0], *rates[1], *sizes, "too small" * count["too_small"]])
+            found.append(table)
     return [_without_empty_columns(table) for table in found if len(table) > 1]
 
 
@@ -52,7 +76,7 @@ def _figures(summary: Summary) -> Table:
     other_level = "frame" if summary["level"] == "video" else "video"
     other = summary["levels"][other_level]
     differs = other["counts"] != summary["counts"]
-    return [["Figure", f"By {summary['level']}", _INTERVAL, f"By {other_level}"]] + [
+    return [["Figure", f"By {row_unit(summary)}", _INTERVAL, f"By {other_level}"]] + [
         [
             title,
             percent(summary[name]),

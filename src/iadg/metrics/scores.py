@@ -1,7 +1,7 @@
 """Labelled scores, held as columns."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 from unicodedata import normalize
 
@@ -54,8 +54,13 @@ class Scores:
     def scored(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.values)
 
-    def __getitem__(self, rows: NDArray[np.bool_]) -> Self:
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         return type(self)(self.values[rows], self.kinds[rows], self.clips[rows], self.attack_types)
+
+    def rejecting_unscored(self, threshold: float | None) -> Self:
+        """A row without a score gets one below the threshold and below every other."""
+        lowest = np.nextafter(self.values.min(where=self.scored, initial=min(threshold or 0, 0)), -np.inf)
+        return replace(self, values=np.where(self.scored, self.values, lowest))
 
     def by_video(self) -> tuple[Self, NDArray[np.intp]]:
         """A row a clip with the mean of its scored frames, and the first row of each clip."""

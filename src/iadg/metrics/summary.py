@@ -32,41 +32,52 @@ _SWAPPED_AUC = 0.3
 
 
 def summarise(
-    scores: Scores, threshold: float | None = None, level: Level | None = None, source: str = "given"
+    scores: Scores,
+    threshold: float | None = None,
+    level: Level | None = None,
+    source: str = "given",
+    *,
+    as_predict: bool = False,
 ) -> Summary:
     """The figures of `level` at the top, and those of both levels under "levels".
 
     Without a level the rows are judged as they stand. `source` says where the threshold came from; without
     a threshold, each level is judged at its own EER threshold.
+    With `as_predict`, each row is a file with a verdict of its own: no level averages them.
     """
     if threshold is not None and not math.isfinite(threshold):
         raise UsageError(f"the threshold must be a finite number, not {threshold}")
     videos, _ = scores.by_video()
     a_row_a_clip = len(videos.values) == len(scores.values)
-    levels = {"video": measure(videos, threshold)}
-    levels["frame"] = levels["video"] if a_row_a_clip else measure(scores, threshold)
+    frames = measure(scores, threshold, as_predict)
+    levels = {"video": frames if a_row_a_clip or as_predict else measure(videos, threshold), "frame": frames}
     level = level or ("video" if a_row_a_clip else "frame")
     return {
         "format_version": FORMAT_VERSION,
         "level": level,
+        "as_predict": as_predict,
         "threshold_source": ORACLE if threshold is None else source,
         **levels[level],
-        "notes": caveats(levels[level], level, oracle=threshold is None),
+        "notes": caveats(levels[level], "file" if as_predict else level, threshold is None, as_predict),
         "levels": levels,
     }
 
 
-def measure(scores: Scores, threshold: float | None) -> Summary:
-    """The figures of these rows as they stand, at `threshold` or else at their own EER threshold."""
+def measure(scores: Scores, threshold: float | None, as_predict: bool = False) -> Summary:
+    """The figures of these rows as they stand, at `threshold` or else at their own EER threshold.
+
+    Rows without a score are left out of the rates, or with `as_predict` count as rejected.
+    """
     live, attacks = scores[scores.live], scores[~scores.live]
-    counts = {"live": _counts(live), "spoof": _counts(attacks)}
+    counts = {"live": _counts(live, as_predict), "spoof": _counts(attacks, as_predict)}
+    judged = scores.rejecting_unscored(threshold) if as_predict else scores
     clips = [count["clips"] for count in counts.values() if count["clips"]]
     eer_threshold = None
     if len(clips) == 2:
-        _, eer_threshold = eer(live.values[live.scored], attacks.values[attacks.scored])
+        _, eer_threshold = eer(*(judged.values[judged.scored & rows] for rows in (scores.live, ~scores.live)))
     if threshold is None:
         threshold = eer_threshold
-    figures = Figures(scores, threshold)
+    figures = Figures(judged, threshold)
     observed: dict[Key, float | None] = {**figures.observed()}
     intervals = figures.intervals() if observed and min(clips) >= MIN_CLIPS else {}
     observed |= {"bpnrr": _unscored_share(live), "apnrr": _unscored_share(attacks)}
@@ -75,7 +86,7 @@ def measure(scores: Scores, threshold: float | None) -> Summary:
     attack_types = {}
     for kind in np.unique(attacks.kinds).tolist():
         rows = attacks[attacks.kinds == kind]
-        count = _counts(rows)
+        count = _counts(rows, as_predict)
         attack_types[scores.attack_types[kind]] = {
             "apcer": observed.get(kind),
             "interval": intervals.get(kind) if count["clips"] >= MIN_CLIPS else None,
@@ -96,11 +107,11 @@ def percent(rate: float | None) -> str:
     return "n/a" if rate is None else f"{rate:.2%}"
 
 
-def _counts(scores: Scores) -> dict[str, int]:
+def _counts(scores: Scores, as_predict: bool) -> dict[str, int]:
     return {
         "rows": len(scores.values),
         "unscored": int((~scores.scored).sum()),
-        "clips": int(np.count_nonzero(np.bincount(scores.clips[scores.scored]))),
+        "clips": int(np.count_nonzero(np.bincount(scores.clips[scores.scored | as_predict]))),
     }
 
 
@@ -117,11 +128,15 @@ def swapped_labels(figures: Summary, subject: str = "The AUC") -> list[str]:
     ]
 
 
-def caveats(figures: Summary, unit: str, oracle: bool = False) -> list[str]:
+def caveats(figures: Summary, unit: str, oracle: bool = False, as_predict: bool = False) -> list[str]:
     """What a reader should know about the result of `measure`, whose rows are each a `unit`."""
     notes = swapped_labels(figures)
     counts = figures["counts"]
-    if missing := [label for label, count in counts.items() if not count["clips"]]:
+    if counts["live"]["clips"] and not counts["spoof"]["rows"]:
+        notes.append(
+            "The data has no attacks, so these figures say nothing about how many would be accepted."
+        )
+    elif missing := [label for label, count in counts.items() if not count["clips"]]:
         notes.append(
             f"No {' or '.join(missing)} {unit} has a score, so the figures that need one are left out."
         )
@@ -142,8 +157,8 @@ def caveats(figures: Summary, unit: str, oracle: bool = False) -> list[str]:
     if unscored := [
         f"{n['unscored']:,} of {n['rows']:,} {label}" for label, n in counts.items() if n["unscored"]
     ]:
-        notes.append(
-            f"No score for {' and '.join(unscored)} {unit}s. The rates leave them out; "
-            "the end-to-end HTER counts them as rejected."
-        )
+        effect = "count them as rejected" if as_predict else "leave them out"
+        if not as_predict and figures["end_to_end_hter"] is not None:
+            effect += "; the end-to-end HTER counts them as rejected"
+        notes.append(f"No score for {' and '.join(unscored)} {unit}s. The rates {effect}.")
     return notes

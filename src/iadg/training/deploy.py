@@ -10,10 +10,10 @@ import numpy as np
 
 from iadg.datasets import DataOptions, open_for_training
 from iadg.errors import IadgError
-from iadg.evaluation import Calibration, choose_threshold
+from iadg.evaluation import Calibration, check_destination, choose_threshold
 from iadg.files import StrPath
 from iadg.inference import Model
-from iadg.inference.modelfile import check_writable, write_model
+from iadg.inference.modelfile import write_model
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.export import calibration_crops, export_checkpoint, turn_to_int8
 
@@ -31,8 +31,9 @@ class Int8Change:
     calibration: Calibration
 
 
-def export(run: StrPath, out: StrPath) -> None:
-    check_writable(out)
+def export(run: StrPath, out: StrPath, *, overwrite: bool = False) -> None:
+    """`overwrite` allows `out` to be a calibrated model."""
+    check_destination(out, overwrite)
     log.info("%s", export_checkpoint(Checkpoint.load(Path(run)), Path(out)))
 
 
@@ -43,9 +44,11 @@ def export_int8(
     apcer: float | None = None,
     face: str = "all",
     options: DataOptions | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Int8Change:
     """`data` gives the ranges of the activations, and the threshold as `calibrate` sets it."""
-    check_writable(out)
+    check_destination(out, overwrite)
     checkpoint, source = Checkpoint.load(Path(run)), open_for_training(data, options)
     pairs = [(source, sample) for sample in source.samples if not sample.reason]
     if not pairs:
