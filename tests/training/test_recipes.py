@@ -38,7 +38,7 @@ def test_a_recipe_as_users_type_it(tmp_path, encoding):
         ("batch_size=1000000000", "less than or equal to 4096"),
         ("name=2020-13-01", "not valid YAML"),
         pytest.param("crops=" + "[" * 5000, "not valid YAML", id="deep"),
-        ("crops=[9]", "less than or equal to 3"),
+        ("crops=[9]", "less than or equal to 4.5"),
         ("crops=[1,", "not valid YAML"),
         ("image_size=100", "multiple of 8"),
         ("style=none", "whitening=none too"),

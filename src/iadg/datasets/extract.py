@@ -1,16 +1,17 @@
 """One picture or video to face patches and depth maps on disk."""
 
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from iadg.datasets.prepared import depth_path, patch_path
 from iadg.datasets.records import Record
 from iadg.faces import Box, Patch, pseudo_depth, select_faces
-from iadg.files import write_whole
+from iadg.files import replacing
 from iadg.media import Frame, holds_video, read_picture, sample_frames
 
 
@@ -57,11 +58,11 @@ def _cut(record: Record, frame: Frame, folder: Path, key: str) -> Cut:
     if record.label == "spoof":
         depth = None
     elif record.depth:
-        whole = cv2.cvtColor(read_picture(record.depth), cv2.COLOR_RGB2GRAY)
+        whole = np.asarray(Image.fromarray(read_picture(record.depth)).convert("L"))
         depth = patch.cut_depth(whole, frame.pixels.shape, boxes[0])
     else:
         depth = pseudo_depth(patch)
-    _write_png(patch_path(folder, key, frame.index), cv2.cvtColor(patch.pixels, cv2.COLOR_RGB2BGR))
+    _write_png(patch_path(folder, key, frame.index), patch.pixels)
     if depth is not None:
         _write_png(depth_path(folder, key, frame.index), depth)
     shrunk_by = round(boxes[0].side / patch.box.side)
@@ -70,5 +71,6 @@ def _cut(record: Record, frame: Frame, folder: Path, key: str) -> Cut:
 
 def _write_png(path: Path, pixels: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # With no parameters OpenCV takes its fastest settings; naming any level turns them off.
-    write_whole(path, cv2.imencode(".png", pixels)[1].tobytes())
+    with replacing(path) as scratch:
+        # In a photograph, looking for repeats takes time and finds none.
+        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1, compress_type=zlib.Z_HUFFMAN_ONLY)

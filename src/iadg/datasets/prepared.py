@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from iadg.datasets.records import DataOptions, Dataset, Record
 from iadg.errors import IadgError, UsageError
-from iadg.faces import FACES_VERSION, Box, Patch
+from iadg.faces import FACES_VERSION, MAX_CROP_SCALE, NEAR_SCALE, Box, CropRule, Patch, crop
 from iadg.files import PREPARED_MARKER, replacing
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LISTING = "prepared.jsonl"
 PATCHES = "patches"
 
@@ -46,6 +46,8 @@ class Prepared:
     folder: Path
     dataset: Dataset = field(repr=False)
     samples: Sequence[Sample] = field(repr=False)
+    reach: float = field(default=MAX_CROP_SCALE, kw_only=True)
+    """The widest view that the patches hold, in face boxes."""
 
     @property
     def name(self) -> str:
@@ -59,14 +61,26 @@ class Prepared:
     def patch(self, sample: Sample) -> Patch:
         if sample.box is None:
             raise ValueError(f"{sample.record.path} has no patch: {sample.reason}")
-        pixels = _read_png(patch_path(self.folder, sample.key, sample.frame), cv2.IMREAD_COLOR)
-        return Patch(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), sample.box)
+        return Patch(_read_png(patch_path(self.folder, sample.key, sample.frame), "RGB"), sample.box)
+
+    def crop(self, sample: Sample, rule: CropRule) -> np.ndarray:
+        """The one that `predict` would make."""
+        self.check_holds(rule)
+        return crop(self.patch(sample), rule)
+
+    def check_holds(self, rule: CropRule) -> None:
+        if max(rule.scales) > self.reach:
+            raise UsageError(
+                f"{self.folder} was prepared by an earlier iadg and holds views of up to {self.reach:g} face "
+                f"widths, but this model looks at {max(rule.scales):g}; "
+                "name the original data, or prepare it again"
+            )
 
     def depth(self, sample: Sample) -> np.ndarray | None:
         """None for an attack, whose target is flat, and for a live face with no sure mesh."""
         if not sample.has_depth:
             return None
-        return _read_png(depth_path(self.folder, sample.key, sample.frame), cv2.IMREAD_GRAYSCALE)
+        return _read_png(depth_path(self.folder, sample.key, sample.frame), "L")
 
 
 def patch_path(folder: Path, key: str, frame: int) -> Path:
@@ -116,7 +130,7 @@ def load_prepared(folder: Path, options: DataOptions) -> Prepared:
         dataset = Dataset(header["name"], header["layout"], [*records], official, Counter(header["left_out"]))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise IadgError(f"{path} is damaged; run `iadg prepare` again") from None
-    return Prepared(folder, dataset, samples)
+    return Prepared(folder, dataset, samples, reach=NEAR_SCALE if header["format"] == 1 else MAX_CROP_SCALE)
 
 
 def _check_header(folder: Path, header: dict, options: DataOptions) -> None:
@@ -141,11 +155,9 @@ def _sample(fields: dict, records: dict[Record, Record]) -> Sample:
     return Sample(records.setdefault(record, record), box=box and Box(*box), **fields)
 
 
-def _read_png(path: Path, mode: int) -> np.ndarray:
+def _read_png(path: Path, mode: str) -> np.ndarray:
     try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), mode)
-    except (OSError, cv2.error):
-        pixels = None
-    if pixels is None:
-        raise IadgError(f"{path} is missing or damaged; delete it and prepare the data again")
-    return pixels
+        with Image.open(path, formats=["PNG"]) as image:
+            return np.asarray(image if image.mode == mode else image.convert(mode))
+    except (OSError, SyntaxError, ValueError):  # SyntaxError: Pillow's word for a broken chunk
+        raise IadgError(f"{path} is missing or damaged; delete it and prepare the data again") from None

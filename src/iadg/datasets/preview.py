@@ -1,7 +1,9 @@
 """A contact sheet, so that the user can see what the network will see."""
 
-import cv2
+import io
+
 import numpy as np
+from PIL import Image
 
 from iadg.datasets.prepared import Prepared
 from iadg.faces import CropRule, crop, crop_depth
@@ -25,5 +27,6 @@ def contact_sheet(prepared: Prepared) -> bytes:
                 pair[:, 1] = crop_depth(depth, patch, _SCALE, _SIZE)[..., None]
             elif label == "spoof":
                 pair[:, 1] = 0
-    pixels = sheet.reshape(2 * _ROWS_A_CLASS * _SIZE, -1, 3)
-    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+    jpeg = io.BytesIO()
+    Image.fromarray(sheet.reshape(2 * _ROWS_A_CLASS * _SIZE, -1, 3)).save(jpeg, "JPEG", quality=95)
+    return jpeg.getvalue()

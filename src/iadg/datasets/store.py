@@ -65,6 +65,7 @@ class Store:
         for path in (self._folder / PATCHES).glob(f"??/{'[0-9a-f]' * 32}-*.png"):
             if path.name[:32] not in kept:
                 path.unlink()
+        (self._folder / "journal-1.jsonl").unlink(missing_ok=True)
         for folder in (self._folder, *self._folder.glob(f"{PATCHES}/??")):
             remove_scratch(folder)
 

@@ -79,7 +79,7 @@ class _Target:
 def execute(run: Run, memory: Memory) -> None:
     """Starts or resumes the run. Its result is written last."""
     sources, tested = (
-        [_Remembered(data.folder, data.dataset, data.samples, memory) for data in side]
+        [_Remembered(data.folder, data.dataset, data.samples, memory, reach=data.reach) for data in side]
         for side in (run.trial.sources, run.trial.targets)
     )
     targets, method = list(map(_Target, tested)), run.method

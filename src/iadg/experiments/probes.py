@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from iadg.datasets.splits import Pair
-from iadg.faces import CropRule, crop
+from iadg.faces import CropRule
 from iadg.parallel import ordered_map
 from iadg.training.examples import is_live
 
@@ -46,7 +46,7 @@ def _shortcuts(pair: Pair) -> np.ndarray:
 
 
 def _face(pair: Pair) -> np.ndarray:
-    return crop(pair[0].patch(pair[1]), _FACE)
+    return pair[0].crop(pair[1], _FACE)
 
 
 # Each one's features, and its SVM's C. Hundreds of features for a few cameras need the wider margin.

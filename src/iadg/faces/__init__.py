@@ -2,6 +2,7 @@
 
 from iadg.faces.crops import (
     MAX_CROP_SCALE,
+    NEAR_SCALE,
     Box,
     Patch,
     crop_depth,
@@ -22,6 +23,7 @@ __all__ = [
     "FACES_VERSION",
     "MAX_CROP_SCALE",
     "MIN_FACE_SIDE",
+    "NEAR_SCALE",
     "Box",
     "CropRule",
     "Patch",

@@ -8,7 +8,9 @@ import numpy as np
 
 from iadg.faces.resample import averaged
 
-MAX_CROP_SCALE = 3.0
+MAX_CROP_SCALE = 4.5
+NEAR_SCALE = 3.0
+"""How far the patches of version 1 reach, in prepared folders and for the crop kind `patch`."""
 # A 1.3× crop of a face this wide still has 256 px.
 _PATCH_FACE_SIDE = 200
 _DEPTH_FACE_SIDE = 48
@@ -38,9 +40,8 @@ class Patch:
 
     @classmethod
     def cut(cls, frame: np.ndarray, box: Box) -> "Patch":
-        rows, columns = window(frame.shape, box, MAX_CROP_SCALE)
+        rows, columns, step = _patch_window(frame.shape, box)
         pixels = frame[rows, columns]
-        step = max(1, int(box.side // _PATCH_FACE_SIDE))
         if step > 1:
             pixels = averaged(pixels, step)
         moved = (box.x - columns.start, box.y - rows.start, box.width, box.height)
@@ -56,7 +57,18 @@ class Patch:
 
     def cut_depth(self, depth: np.ndarray, frame_shape: tuple[int, ...], box: Box) -> np.ndarray:
         """The part of a whole frame's depth map under this patch; `box` is in the frame's pixels."""
-        return resample_depth(depth, frame_shape, window(frame_shape, box, MAX_CROP_SCALE), self.depth_size)
+        return resample_depth(depth, frame_shape, _patch_window(frame_shape, box)[:2], self.depth_size)
+
+
+def _patch_window(shape: tuple[int, ...], box: Box) -> tuple[slice, slice, int]:
+    """Also the side of the blocks that become one pixel each."""
+    step = max(1, int(box.side // _PATCH_FACE_SIDE))
+    # The blocks line up with the near window, so that a view's pixels do not depend on the patch's reach.
+    rows, columns = (
+        slice(far.start + (near.start - far.start) % step, far.stop)
+        for near, far in zip(window(shape, box, NEAR_SCALE), window(shape, box, MAX_CROP_SCALE), strict=True)
+    )
+    return rows, columns, step
 
 
 def window(shape: tuple[int, ...], box: Box, scale: float) -> tuple[slice, slice]:

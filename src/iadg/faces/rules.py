@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from iadg.faces.crops import Patch, square
+from iadg.faces.crops import NEAR_SCALE, Patch, square, window
 from iadg.faces.mesh import five_landmarks
 from iadg.faces.resample import shrink
 
-CropKind = Literal["box", "landmarks", "patch"]
+CropKind = Literal["box", "scene", "landmarks", "patch"]
 CROP_KINDS = get_args(CropKind)
 _BLACK = np.zeros((1, 1, 3), np.uint8)
 
@@ -18,10 +18,11 @@ _BLACK = np.zeros((1, 1, 3), np.uint8)
 class CropRule:
     """A view for each of `scales`, resized to `size` px and laid side by side.
 
-    `box`: the square of that scale × the face box.
+    `box`: the square of that scale × the face box, which shrinks where the picture is smaller.
+    `scene`: the same square, cut off where the picture is smaller and stretched, so that nothing is lost.
     `landmarks`: the square of that scale × the five landmarks' extent, cut off at the picture's border.
     It is black where the mesh is unsure, so a network that uses it must give black the score 0.
-    `patch`: the whole patch, whatever its shape.
+    `patch`: as `scene`, always at three face boxes.
     """
 
     scales: tuple[float, ...]
@@ -41,8 +42,8 @@ def crop(patch: Patch, rule: CropRule) -> np.ndarray:
 def _view(patch: Patch, kind: CropKind, scale: float) -> np.ndarray:
     if kind == "box":
         return patch.pixels[square(patch, scale)]
-    if kind == "patch":
-        return patch.pixels
+    if kind in ("scene", "patch"):
+        return patch.pixels[window(patch.pixels.shape, patch.box, scale if kind == "scene" else NEAR_SCALE)]
     landmarks = five_landmarks(patch)
     if landmarks is None:
         return _BLACK

@@ -11,7 +11,7 @@ from iadg.errors import IadgError, UsageError
 from iadg.evaluation import Calibration, choose_threshold
 from iadg.experiments.released.network import HIGHEST_SCORE, IMAGE_SIZE, ReleasedNetwork
 from iadg.experiments.released.torchfile import StateDict
-from iadg.faces import MAX_CROP_SCALE, CropRule
+from iadg.faces import NEAR_SCALE, CropRule
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import ModelInfo, check_writable, write_model
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 CROPS = {
     "landmarks": CropRule((1.7,), IMAGE_SIZE, "landmarks"),
     "box": CropRule((1.3,), IMAGE_SIZE),
-    "none": CropRule((MAX_CROP_SCALE,), IMAGE_SIZE, "patch"),
+    "none": CropRule((NEAR_SCALE,), IMAGE_SIZE, "patch"),
 }
 TERMS = "Imported weights: the terms of their authors, and of the datasets that they were trained on, apply."
 
