@@ -1,3 +1,4 @@
+import base64
 import io
 import os
 import struct
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from made_heif import encode_heif
 from made_media import encode_picture, encode_video, looks_like, quadrants
 from PIL import Image
 
@@ -26,7 +28,7 @@ STORED = {
 HEIC = Path(__file__).with_name("turned_quadrants.heic")
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_orientation_is_applied_once(tmp_path, kind, orientation):
     exif = Image.Exif()
@@ -43,13 +45,24 @@ def test_turned_heic_is_an_upright_picture():
     assert looks_like(read_picture(HEIC), quadrants())
 
 
-@pytest.mark.parametrize(("mode", "kind"), [("RGB", "BMP"), ("P", "PNG"), ("RGBA", "PNG"), ("CMYK", "JPEG")])
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [
+        ("RGB", "BMP"),
+        ("P", "PNG"),
+        ("RGBA", "PNG"),
+        ("CMYK", "JPEG"),
+        ("P", "GIF"),
+        ("RGB", "PPM"),
+        ("RGB", "JPEG2000"),
+    ],
+)
 def test_colour_modes(mode, kind):
     image = Image.fromarray(quadrants()).convert(mode, palette=Image.Palette.ADAPTIVE)
     assert looks_like(read_picture(encode_picture(image, kind)), quadrants())
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM", "JPEG2000"])
 @pytest.mark.parametrize(("dtype", "factor"), [(np.uint8, 1), (np.uint16, 257)])
 def test_grey_is_scaled_not_clipped(kind, dtype, factor):
     grey = np.arange(256).reshape(16, 16)
@@ -134,12 +147,6 @@ def test_a_jpeg_file_gives_the_very_pixels_of_its_pil_image(portrait, options, p
     assert np.array_equal(read_picture(jpeg), np.asarray(Image.open(io.BytesIO(jpeg))))
 
 
-def test_a_webcams_stray_bytes_in_a_jpeg_are_passed_over_in_silence(portrait, capfd):
-    jpeg = encode_picture(portrait, "JPEG")
-    assert np.array_equal(read_picture(jpeg[:-2] + bytes(range(1, 40)) + jpeg[-2:]), read_picture(jpeg))
-    assert capfd.readouterr().err == ""
-
-
 @pytest.mark.parametrize("mode", ["RGB", "P", "LA", "1"])
 def test_a_picture_of_many_strips_is_whole(portrait, mode):
     image = Image.fromarray(portrait[:, :509]).convert(mode)
@@ -153,3 +160,116 @@ def test_every_page_and_frame_is_read(kind):
     frames = list(read_pictures(content))
     assert all(looks_like(f.pixels, np.asarray(image)) for f, image in zip(frames, shown, strict=True))
     assert [f.seconds for f in frames] == pytest.approx([0, 0, 0] if kind == "TIFF" else [0, 0.1, 0.4])
+    assert len(list(read_pictures(Image.open(io.BytesIO(content))))) == 3
+    assert len(list(read_pictures(Image.open(io.BytesIO(content)).copy()))) == 1
+    for limits, cause in ((Limits(images=2), "limit of 2"), (Limits(pixels=48 * 64), "in all")):
+        longer = encode_picture(first, kind, save_all=True, append_images=others * 2)
+        with pytest.raises(TooLargeError, match=cause):
+            read_picture(longer, limits)
+
+
+def test_a_heif_collection_starts_with_its_primary_image_and_has_no_thumbnails():
+    shown = [quadrants(), quadrants()[::-1]]
+    content = encode_heif(map(Image.fromarray, shown), primary_index=1, thumbnails=[32])
+    assert all(looks_like(f.pixels, p) for f, p in zip(read_pictures(content), shown[::-1], strict=True))
+
+
+def test_what_a_viewer_does_not_show_is_not_read():
+    for kind in ("MPO", "TIFF"):
+        image, small = Image.fromarray(quadrants()), Image.new("RGB", (16, 12))
+        small.encoderinfo = {"tiffinfo": {254: 1}}  # marked as a smaller copy
+        (frame,) = read_pictures(encode_picture(image, kind, save_all=True, append_images=[small]))
+        assert looks_like(frame.pixels, quadrants())
+    no_smaller = encode_picture(image, "TIFF", save_all=True, append_images=[image], tiffinfo={254: 1})
+    assert len(list(read_pictures(no_smaller))) == 2
+
+
+@pytest.mark.parametrize(
+    "kind", ["PNG", "WEBP", "TIFF", "AVIF", "JPEG2000", "HEIF", "array", "RGBa", "LA", "PA"]
+)
+def test_transparency_is_shown_on_white_and_on_black(kind):
+    alpha = np.array([0, 10, 128, 255], np.uint8).repeat(16)
+    image = Image.new("RGBA", (64, 16), (100, 100, 100))
+    image.putalpha(Image.fromarray(np.tile(alpha, (16, 1))))
+    made = {
+        "HEIF": lambda: encode_heif([image]),
+        "array": lambda: np.asarray(image),
+        "RGBa": lambda: image.convert("RGBa"),
+        "LA": lambda: image.convert("LA"),
+        "PA": lambda: image.convert("LA").convert("PA"),
+    }
+    source = made[kind]() if kind in made else encode_picture(image, kind)
+    white, black = (frame.pixels[8, 8::16, 1].tolist() for frame in read_pictures(source))
+    assert white == pytest.approx([255, 255, 177, 100], abs=3)
+    assert black == pytest.approx([0, 0, 50, 100], abs=3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "value"),
+    [("P", "GIF", 7), ("P", "PNG", 7), ("L", "PNG", 7), ("I;16", "PNG", 700), ("RGB", "PNG", (7, 8, 9))],
+)
+def test_a_transparent_colour(mode, kind, value):
+    image = Image.new(mode, (8, 8), value)
+    if mode == "P":
+        image.putpalette(range(48))
+    views = read_pictures(encode_picture(image, kind, transparency=value))
+    assert [np.unique(view.pixels).tolist() for view in views] == [[255], [0]]
+
+
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "JPEG"])
+@pytest.mark.parametrize(
+    "exif", [b"stray bytes", b"Exif\0\0stray", b"Exif\0\0II*\0", b"Exif\0\0II*\0\xff\xff\0\0"]
+)
+def test_stray_bytes_in_exif_are_passed_over(kind, exif):
+    assert looks_like(read_picture(encode_picture(quadrants(), kind, exif=exif)), quadrants())
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_photo_past_pillows_own_limit_is_read(portrait, monkeypatch, kind):
+    content = encode_picture(np.tile(portrait[::4, ::4], (8, 8, 1)), kind, compress_level=0)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 200_000)
+    with_stray_bytes = content[:-2] + bytes(range(1, 40)) + content[-2:]
+    assert read_picture(with_stray_bytes).shape == read_picture(content).shape == (1024, 1024, 3)
+    assert Limits().pixels >= 16_384 * 12_288
+
+
+def test_text_in_place_of_a_picture_gets_short_advice(portrait):
+    jpeg = encode_picture(portrait, "JPEG")
+    text = base64.b64encode(jpeg).decode()
+    for source, words in [
+        (text, "base64 text"),
+        (text.encode(), "base64 text"),
+        (base64.encodebytes(jpeg[99:]).decode(), "base64 text"),
+        (base64.urlsafe_b64encode(jpeg).decode(), "base64 text"),
+        (f"data:image/jpeg;base64,{text}", "data URL"),
+        ("https://example.invalid/me.jpg?token=secret", "downloads nothing"),
+        (Path("http://example.invalid/secret.jpg"), "downloads nothing"),
+        ("no such name " * 5000, "too long"),
+    ]:
+        with pytest.raises(MediaError, match=words) as raised:
+            read_picture(source)
+        assert len(str(raised.value)) < 200
+        assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        ("mpegts", "mpeg2video"),
+        ("flv", "flv"),
+        ("h264", "libx264"),
+        ("hevc", "libx265"),
+        ("mpeg", "mpeg2video"),
+    ],
+)
+def test_streams_are_known_as_videos(container, codec):
+    content = encode_video([quadrants()] * 9, container, codec)
+    assert holds_video(content)
+    if container == "mpegts":
+        assert holds_video(content[100:])
+        assert holds_video(encode_video([quadrants()] * 9, container, codec, mpegts_m2ts_mode="1"))
+
+
+def test_a_picture_with_the_bytes_of_a_stream_is_no_video():
+    assert not holds_video(encode_picture(np.full((64, 64, 3), ord("G"), np.uint8), "BMP"))

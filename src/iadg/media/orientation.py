@@ -1,6 +1,7 @@
 """Turns and mirrors that bring stored pixels upright."""
 
 import numpy as np
+from PIL import ExifTags, Image
 
 Matrix = tuple[int, ...]
 """(a, b, c, d), where the stored point (x, y) is shown at (ax + cy, bx + dy)."""
@@ -15,7 +16,16 @@ EXIF_MATRICES = {
     7: (0, -1, -1, 0),
     8: (0, -1, 1, 0),
 }
-_STRIP = 128
+_TILE = 128
+
+
+def stated_matrix(image: Image.Image) -> Matrix:
+    """From the image's EXIF, or else its XMP."""
+    # ImageOps.exif_transpose would also rewrite the other tags, and fails on odd ones.
+    try:
+        return EXIF_MATRICES.get(image.getexif().get(ExifTags.Base.Orientation, 1), UNTURNED)
+    except Exception:  # Pillow raises all kinds on stray bytes, which viewers pass over
+        return UNTURNED
 
 
 def upright(pixels: np.ndarray, matrix: Matrix) -> np.ndarray:
@@ -27,9 +37,9 @@ def upright(pixels: np.ndarray, matrix: Matrix) -> np.ndarray:
         return np.ascontiguousarray(shown)
     # NumPy is much faster along a row than across a pixel's three bytes, and tiles stay in the cache.
     turned = np.empty(shown.shape, np.uint8)
-    for top in range(0, shown.shape[0], _STRIP):
-        for left in range(0, shown.shape[1], 4 * _STRIP):
+    for top in range(0, shown.shape[0], _TILE):
+        for left in range(0, shown.shape[1], 4 * _TILE):
             for channel in range(shown.shape[2]):
-                tile = np.s_[top : top + _STRIP, left : left + 4 * _STRIP, channel]
+                tile = np.s_[top : top + _TILE, left : left + 4 * _TILE, channel]
                 turned[tile] = shown[tile]
     return turned

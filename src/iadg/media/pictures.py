@@ -1,40 +1,43 @@
 """A picture in any form to the upright uint8 RGB images that a viewer would show."""
 
-import re
-import struct
+import io
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from importlib import import_module
 from typing import BinaryIO
 
 import numpy as np
-import simplejpeg
-from PIL import ExifTags, Image
+from PIL import Image
 
 from iadg.errors import UsageError
+from iadg.media import jpegs
 from iadg.media.colours import rgb_views
-from iadg.media.orientation import EXIF_MATRICES, UNTURNED, Matrix, upright
-from iadg.media.pages import shown_pages
+from iadg.media.orientation import stated_matrix, upright
+from iadg.media.pages import shown_in_heif, shown_pages
 from iadg.media.sources import (
     HEIF_SIGNATURE,
     LIMITS,
+    PICTURE_SIGNATURE,
     SIGNATURE_BYTES,
     Encoded,
     Limits,
     MediaError,
     TooLargeError,
     check_pixels,
+    mistaken_text,
     opened,
 )
 from iadg.media.videos import Frame
+from iadg.media.wholeness import Content, check_whole
 
 Picture = Encoded | Image.Image | np.ndarray
 
-# Pillow's plugins. It has many more, some of which start other programs. The most used come first.
-_PLUGINS = ("Jpeg", "Png", "WebP", "Bmp", "Gif", "Ppm", "Tiff", "Avif", "Jpeg2K")
-# Encoders write about ten. Each is a pass over the whole picture, and may take only a few bytes.
-_MAX_JPEG_SCANS = 500
-_SCAN_START = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e]")
+# Pillow's formats and their plugins. It has many more, some of which start other programs.
+_PLUGINS = {name.upper(): name for name in ("Png", "WebP", "Bmp", "Gif", "Ppm", "Tiff", "Avif")}
+_PLUGINS["JPEG2000"] = "Jpeg2K"
+_UNKNOWN = "not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF, PPM or JPEG 2000 picture"
+# Uncompressed 16-bit RGBA, and room for metadata.
+_MAX_BYTES_A_PIXEL, _SPARE_BYTES = 8, 2**26
 
 
 def read_pictures(source: Picture, limits: Limits = LIMITS) -> Generator[Frame, None, None]:
@@ -57,10 +60,10 @@ def _timed_views(source: Picture, limits: Limits) -> Iterator[tuple[float, np.nd
         yield from ((0.0, pixels) for pixels in _from_array(source, limits))
     elif isinstance(source, Image.Image):
         with _decoding():
-            yield from ((0.0, pixels) for pixels in _from_image(source, limits))
+            yield from _from_callers_image(source, limits)
     else:
         with opened(source) as file, _decoding():
-            yield from _from_file(file, limits)
+            yield from _from_content(_content(file, limits), limits)
 
 
 @contextmanager
@@ -72,54 +75,76 @@ def _decoding() -> Iterator[None]:
     except Image.DecompressionBombError:
         raise TooLargeError("the picture has more pixels than Pillow's limit for its format") from None
     except Exception as error:  # Pillow's decoders raise all kinds on damaged files
-        raise MediaError(f"damaged picture ({' '.join(str(error).split())})") from None
+        raise MediaError(f"damaged picture ({' '.join(str(error).split())[:200]})") from None
+
+
+def _content(file: BinaryIO, limits: Limits) -> bytes:
+    """All of it, so that no decoder reads the caller's file: some swallow its errors and interrupts."""
+    signature = file.read(SIGNATURE_BYTES)
+    if not PICTURE_SIGNATURE.match(signature):
+        raise MediaError(mistaken_text(signature.decode("latin-1")) or _UNKNOWN)
+    file.seek(0, io.SEEK_END)
+    if file.tell() > (limit := _MAX_BYTES_A_PIXEL * limits.pixels + _SPARE_BYTES):
+        raise TooLargeError(f"the picture is over the limit of {limit / 1e6:,.0f} MB")
+    file.seek(0)
+    return file.read()
+
+
+def _from_content(content: bytes, limits: Limits) -> Iterator[tuple[float, np.ndarray]]:
+    if content.startswith(jpegs.SIGNATURE):
+        yield 0.0, jpegs.read_jpeg(content, limits)
+        return
+    seconds = 0.0
+    for page in _pages(content, limits):
+        yield from ((seconds, pixels) for pixels in _from_image(page, limits))
+        seconds += page.info.get("duration", 0) / 1000
+
+
+def _pages(content: bytes, limits: Limits) -> Iterator[Image.Image]:
+    # The first box lists the standards that the file follows.
+    if HEIF_SIGNATURE.match(content) and b"avi" not in content[: int.from_bytes(content[:4])]:
+        return shown_in_heif(content, limits)
+    file = Content(content)
+    image = _open_image(file)
+    pages = shown_pages(image, limits)
+    check_whole(image, file)
+    return pages
 
 
 def _open_image(file: BinaryIO) -> Image.Image:
     """`Image.open` without its limit on pixels, which is global and refuses large photos."""
     signature = file.read(SIGNATURE_BYTES)
     file.seek(0)
-    if HEIF_SIGNATURE.match(signature) and signature[8:11] != b"avi":
-        from pillow_heif import HeifImageFile
-
-        return HeifImageFile(file)
-    for plugin in _PLUGINS:
+    for name, plugin in _PLUGINS.items():
         import_module(f"PIL.{plugin}ImagePlugin")
-        open_as, accepts = Image.OPEN[plugin.upper().replace("2K", "2000")]
+        open_as, accepts = Image.OPEN[name]
         if accepts and accepts(signature) is True:
-            return open_as(file, "")
-    raise MediaError("not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF, PPM or JPEG 2000 picture")
+            try:
+                return open_as(file, "")
+            except SyntaxError as error:
+                raise MediaError(
+                    f"damaged picture, or a kind of {name} that cannot be read ({error})"
+                ) from None
+    raise MediaError(_UNKNOWN)
 
 
-def _from_file(file: BinaryIO, limits: Limits) -> Iterator[tuple[float, np.ndarray]]:
-    image = _open_image(file)
-    check_pixels(*image.size, limits.pixels)
-    if image.format in ("JPEG", "MPO"):
-        yield from ((0.0, pixels) for pixels in _from_jpeg(file, image, limits))
-        return
-    seconds = 0.0
-    for page in shown_pages(image, limits):
-        yield from ((seconds, pixels) for pixels in _from_image(page, limits))
-        seconds += page.info.get("duration", 0) / 1000
-
-
-def _from_jpeg(file: BinaryIO, image: Image.Image, limits: Limits) -> Iterator[np.ndarray]:
-    _check_scans(file)
-    # Pillow's very pixels in half its time. Pillow still has the say on a file with any flaw.
-    if image.mode == "RGB":
+def _from_callers_image(image: Image.Image, limits: Limits) -> Iterator[tuple[float, np.ndarray]]:
+    """An image fresh from `Image.open` stands for its whole file, and is left as it is."""
+    file = getattr(image, "fp", None)
+    # Loading lets go of the file, except for a compressed TIFF.
+    loaded = file is None or (image.format == "TIFF" and not getattr(image, "tile", None))
+    moved = image.format != "HEIF" and image.tell() > 0  # a HEIF opens at its primary image
+    if file and not loaded and not moved and image.format in ("JPEG", "MPO", "HEIF", *_PLUGINS):
+        position = file.tell()
         file.seek(0)
-        with suppress(ValueError):
-            pixels = simplejpeg.decode_jpeg(file.read(3 * image.width * image.height + 2**24))
-            return iter([upright(pixels, _orientation(image))])
-    return _from_image(image, limits)
-
-
-def _check_scans(file: BinaryIO) -> None:
-    """Counts the marker and length that start a scan. Within a scan they cannot occur."""
-    file.seek(0)
-    blocks = iter(lambda: file.read(2**20), b"")
-    if sum(len(_SCAN_START.findall(block)) for block in blocks) > _MAX_JPEG_SCANS:
-        raise TooLargeError(f"the JPEG has more than the limit of {_MAX_JPEG_SCANS} scans")
+        content = _content(file, limits)
+        file.seek(position)
+        views = _from_content(content, limits)
+        if image.format not in ("JPEG", "MPO") or not getattr(image, "decoderconfig", None):
+            yield from views
+            return
+        next(views)  # the caller asked for a smaller draft, so the file is only checked
+    yield from ((0.0, pixels) for pixels in _from_image(image, limits))
 
 
 def _from_image(image: Image.Image, limits: Limits) -> Iterator[np.ndarray]:
@@ -130,16 +155,8 @@ def _from_image(image: Image.Image, limits: Limits) -> Iterator[np.ndarray]:
         raise MediaError("floating-point pixels have no fixed range; save the picture with 8 or 16 bits")
     # Loading turns a TIFF upright and drops its tag, so the tag is read afterwards.
     image.load()
-    matrix = _orientation(image)
+    matrix = stated_matrix(image)
     return (upright(pixels, matrix) for pixels in rgb_views(image))
-
-
-def _orientation(image: Image.Image) -> Matrix:
-    # ImageOps.exif_transpose would also rewrite the other tags, and fails on odd ones.
-    try:
-        return EXIF_MATRICES.get(image.getexif().get(ExifTags.Base.Orientation, 1), UNTURNED)
-    except (SyntaxError, ValueError, struct.error):  # viewers pass over EXIF that they cannot read
-        return UNTURNED
 
 
 def _from_array(pixels: np.ndarray, limits: Limits) -> Iterator[np.ndarray]:

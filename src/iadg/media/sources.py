@@ -1,5 +1,6 @@
 """What counts as a picture or a video, how large it may be, and how it is opened."""
 
+import errno
 import io
 import os
 import re
@@ -25,9 +26,9 @@ VIDEO_SUFFIXES = frozenset(
 )
 
 SIGNATURE_BYTES = 2048
-# Still pictures in the container that MP4 also uses.
-HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1|avi[fs])", re.DOTALL)
-_PICTURE_SIGNATURE = re.compile(
+# Pictures in the container that MP4 also uses. A HEVC sequence (msf1, hevc) is a track, so a video.
+HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|mif[12]|avi[fs])", re.DOTALL)
+PICTURE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM|RIFF....WEBP|II[*+]\0|MM\0[*+]|P[1-6]\s|....jP  |\xff\x4f\xff\x51|"
     + HEIF_SIGNATURE.pattern,
     re.DOTALL,
@@ -39,6 +40,12 @@ _VIDEO_SIGNATURE = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
+_URL = re.compile(r"\s*(https?|ftp|file|rtsp|s3|gs):/", re.IGNORECASE)
+_DATA_URL = re.compile(r"\s*data:[\w/+.-]*[;,]", re.IGNORECASE)
+# Longer than a name without a suffix is likely to be, or starting as a JPEG, PNG, GIF or WebP does.
+_BASE64 = re.compile(r"""(b?['"])?(/9j/|iVBORw0K|R0lGOD|UklGR|[\w+/=\r\n-]{300})""", re.ASCII)
+_MAX_NAME_LENGTH = 300
+_NO_SUCH_NAME = (errno.ENOENT, errno.ENAMETOOLONG, errno.EINVAL)
 
 
 class MediaError(IadgError):
@@ -82,11 +89,25 @@ def holds_video(source: Encoded) -> bool:
     """Whether the content is a video, whatever the file's name says."""
     with opened(source) as file:
         signature = file.read(SIGNATURE_BYTES)
-    return bool(_VIDEO_SIGNATURE.match(signature)) and not _PICTURE_SIGNATURE.match(signature)
+    return bool(_VIDEO_SIGNATURE.match(signature)) and not PICTURE_SIGNATURE.match(signature)
 
 
 def named(source: object, cause: object) -> str:
-    return f"{os.fspath(source)}: {cause}" if isinstance(source, str | os.PathLike) else str(cause)
+    if not isinstance(source, str | os.PathLike):
+        return str(cause)
+    name = os.fspath(source)
+    return f"{name if len(name) <= _MAX_NAME_LENGTH else f'{name[:60]}…{name[-60:]}'}: {cause}"
+
+
+def mistaken_text(text: str) -> str | None:
+    """What to pass instead, if the text is a common stand-in for a picture."""
+    if _DATA_URL.match(text):
+        return "this looks like a data URL; pass the bytes, base64.b64decode(url.partition(',')[2])"
+    if _URL.match(text):
+        return "this looks like a URL, and iadg downloads nothing; pass the file's bytes or its path"
+    if _BASE64.match(text):
+        return "this looks like base64 text; pass the bytes, base64.b64decode(text)"
+    return None
 
 
 @contextmanager
@@ -102,13 +123,17 @@ def opened(source: Encoded) -> Iterator[BinaryIO]:
     except MediaError as error:
         raise type(error)(named(source, error)) from None
     except OSError as error:
-        raise MediaError(named(source, error.strerror or error)) from None
+        no_file = isinstance(source, str | os.PathLike) and error.errno in _NO_SUCH_NAME
+        advice = no_file and mistaken_text(str(source))  # without the text, which may hold a secret
+        raise MediaError(advice or named(source, error.strerror or error)) from None
 
 
 @contextmanager
 def _as_file(source: Encoded) -> Iterator[BinaryIO]:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
+        if "\0" in str(path):
+            raise UsageError("the path holds a null character; pass a file's content as bytes, not as text")
         # Opening a pipe would wait for a writer forever.
         if not stat.S_ISREG(path.stat().st_mode):
             raise MediaError("not a regular file")
