@@ -92,12 +92,13 @@ def pair(portrait, encode):
 
 @pytest.fixture(scope="session")
 def clip(portrait):
-    """Two seconds of the portrait."""
-    file = io.BytesIO()
+    """Two seconds of the portrait, with a camera's sway and noise."""
+    file, random = io.BytesIO(), np.random.default_rng(0)
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("mpeg4", rate=5, width=256, height=256, bit_rate=2_000_000)
-        for _ in range(10):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(portrait[:256, 96:352].copy())))
+        for shift in range(10):
+            pixels = portrait[:256, 96 + shift : 352 + shift] + random.normal(0, 3, (256, 256, 1))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels.clip(0, 255).astype(np.uint8))))
         container.mux(stream.encode())
     return file.getvalue()
 

@@ -1,6 +1,8 @@
 import hashlib
 import json
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -52,6 +54,40 @@ def test_face_rule(client, pair):
     assert post(client, pair).json()["verdict"] == "spoof"
     assert post(client, pair, face=" Largest").json()["verdict"] == "live"
     assert_refused(post(client, pair, face="biggest"), 422, "`all` or `largest`")
+
+
+def test_unknown_and_repeated_fields_are_refused(client, photo):
+    assert_refused(post(client, photo, threshold="0.99"), 422, "unknown field 'threshold'")
+    assert_refused(post(client, photo, Face="largest"), 422, "unknown field 'Face'")
+    assert_refused(post(client, photo, face=["largest", "all"]), 422, "`face` is given more than once")
+    assert_refused(post(client, photo, file="text"), 422, "`file` is given more than once")
+    assert_refused(post(client, photo, preview="yes"), 422, "`false` or `true`")
+    for query in ("threshold=0.99", "threshold"):
+        assert_refused(client.post(f"/v1/predict?{query}", files={"file": photo}), 422, "'threshold'")
+    assert len(post(client, photo, **{"x" * 900: "1"}).json()["reason"]) < 200
+
+
+def test_large_pictures_wait_for_each_other_and_hold_up_no_others(
+    start, model, photo, encode, monkeypatch, until
+):
+    monkeypatch.setattr("iadg.server.app._LARGE_PIXELS", 512 * 512)
+    client, large, judge = start(), encode(np.zeros((600, 600))), model.predict_or_raise
+    entered, gate = [], threading.Event()
+
+    def held_up_if_large(content, face, limits):
+        if limits.pixels > 512 * 512:
+            entered.append(content)
+            gate.wait(30)
+        return judge(content, face, limits)
+
+    model.predict_or_raise = held_up_if_large
+    with ThreadPoolExecutor() as pool:
+        answers = [pool.submit(post, client, large) for _ in range(2)]
+        until(lambda: entered and len(model.calls) == 2)
+        verdict, at_once = post(client, photo).json()["verdict"], len(entered)
+        gate.set()
+    assert (verdict, at_once) == ("live", 1)
+    assert [answer.result().json()["verdict"] for answer in answers] == ["no_face"] * 2
 
 
 def test_a_large_upload_stays_off_the_disk(client, portrait, encode, monkeypatch):

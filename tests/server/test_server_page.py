@@ -97,8 +97,48 @@ def test_a_rotated_photo_by_keyboard(visit, client, model, portrait):
     assert "not a readable" in page.inner_text("#reason").lower()
 
 
+def test_the_box_is_on_the_face_in_every_format(visit, client, model, portrait, encode):
+    exif, upright = Image.Exif(), portrait[:300]
+    exif[ExifTags.Base.Orientation] = 6
+    turned = [encode(np.rot90(upright), kind, exif=exif) for kind in ("WEBP", "TIFF")]
+    page, box = visit(client), model.predict(upright).faces[0].box
+    for number, content in enumerate([*turned, encode(upright, "PPM")]):
+        choose(page, content, str(number))
+        expect(page.locator("#source")).to_have_text(str(number))
+        expect_verdict(page, "Live")
+        assert drawn_box(page, 512) == pytest.approx(box, abs=5)
+        colour = page.evaluate("[...still.getContext('2d').getImageData(225, 95, 1, 1).data]")
+        assert colour[:3] == pytest.approx(upright[95, 225], abs=20)
+
+
+def test_what_a_proxy_does_is_reported(visit, client, photo):
+    page = visit(client)
+    for status, body, words in [
+        (413, "<h1>Too large</h1>", "too large (HTTP 413)"),
+        (502, '{"message": "no upstream"}', "HTTP 502"),
+        (401, "null", "refused the request (HTTP 401)"),
+        (200, "<h1>Sign in</h1>", "other than the server"),
+    ]:
+        page.route(
+            "**/v1/predict", lambda route, _, s=status, b=body: route.fulfill(status=s, body=b), times=1
+        )
+        choose(page, photo)
+        expect(page.locator("#reason")).to_contain_text(words)
+        expect_nothing_live(page, "Not checked")
+
+    page.clock.install()
+    page.route("**/v1/predict", lambda route: None)
+    with page.expect_request("**/v1/predict"):
+        choose(page, photo)
+    page.clock.fast_forward(20_000)
+    expect_verdict(page, "Checking…")
+    page.clock.fast_forward(31_000)
+    expect_nothing_live(page, "Not checked")
+    assert "within 30 s" in page.inner_text("#reason")
+
+
 def test_dropping_two_faces_on_a_phone(visit, client, pair):
-    page = visit(client, viewport={"width": 320, "height": 640}, is_mobile=True)
+    page = visit(client, viewport={"width": 320, "height": 568}, is_mobile=True)
     page.evaluate(
         """(hex) => {
             const dataTransfer = new DataTransfer();
@@ -109,6 +149,8 @@ def test_dropping_two_faces_on_a_phone(visit, client, pair):
         pair.hex(),
     )
     expect_verdict(page, "Spoof")
+    for part in ("#verdict", "#reason", "#frame"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
     expect(page.locator("#faces strong")).to_contain_text(["Live", "Spoof"])
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     page.check("#largest")

@@ -1,8 +1,10 @@
 """The routes."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -11,15 +13,18 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from iadg.inference import Model
-from iadg.media import Limits, MediaError, TooLargeError
+from iadg.media import Limits, MediaError, TooLargeError, holds_video
 from iadg.server import schema
 from iadg.server.access import key_checks
 from iadg.server.envelope import Envelope, failure
 from iadg.server.limits import ServerLimits
 from iadg.server.monitoring import Monitor
-from iadg.server.uploads import check_headers, read_upload
+from iadg.server.previews import preview
+from iadg.server.uploads import Upload, check_headers, read_upload
 from iadg.server.workers import Workers
 
+# A larger picture can take gigabytes to decode, however small its file, so those are judged one at a time.
+_LARGE_PIXELS = 65_000_000
 _STATIC = Path(__file__).with_name("static")
 _PAGES = {"index.html": "/", "docs.html": "/docs"}
 # Not from `mimetypes`: some Windows registries call scripts plain text, which browsers will not run.
@@ -61,12 +66,14 @@ def create_app(model: Model, limits: ServerLimits | None = None, api_key: str | 
 
 def _api(model: Model, limits: ServerLimits, workers: Workers, monitor: Monitor) -> APIRouter:
     router = APIRouter()
-    media_limits = Limits(pixels=limits.megapixels * 1_000_000, seconds=limits.video_seconds)
+    all_sizes = Limits(limits.megapixels * 1_000_000, limits.video_seconds, limits.images)
+    usual_sizes = replace(all_sizes, pixels=min(all_sizes.pixels, _LARGE_PIXELS))
     refusals = {
         408: f"The upload took over {limits.upload_seconds:g} s, or stalled for {limits.stall_seconds:g} s.",
         413: f"Over {limits.megabytes:g} MB, {limits.megapixels:g} megapixels, "
+        f"{limits.images} pages or frames of a picture, "
         f"or {limits.video_seconds:g} s of video.",
-        422: "The form or the file cannot be read.",
+        422: "The form or the file cannot be read, or a field is unknown or repeated.",
         503: f"The server already holds {limits.queue} requests. Try again after `Retry-After` seconds.",
     }
 
@@ -81,12 +88,15 @@ def _api(model: Model, limits: ServerLimits, workers: Workers, monitor: Monitor)
         """Judges one picture or video. The upload is held in memory and never kept."""
         check_headers(request, limits)
         with workers.place():
-            name, content, face = await read_upload(request, limits)
-            result = await workers.run(lambda: model.predict_or_raise(content, face, media_limits), request)
-        if result.verdict == "error":  # bad input raises, so this is the model's own fault
-            raise HTTPException(500, result.reason)
-        monitor.verdicts.labels(result.verdict).inc()
-        return JSONResponse({"input": name, **result.to_dict()})
+            upload = await read_upload(request, limits)
+            try:
+                answer = await workers.run(lambda: _judge(model, upload, usual_sizes), request)
+            except TooLargeError:  # known from the file's header, so nothing is decoded twice
+                if usual_sizes == all_sizes or holds_video(upload.content):
+                    raise
+                answer = await workers.run(lambda: _judge(model, upload, all_sizes), request, large=True)
+        monitor.verdicts.labels(answer["verdict"]).inc()
+        return JSONResponse(answer)
 
     @router.get("/v1/info", response_description="The model and the limits.")
     async def info() -> schema.Info:
@@ -105,6 +115,16 @@ def _api(model: Model, limits: ServerLimits, workers: Workers, monitor: Monitor)
         return Response(generate_latest(monitor.registry), media_type=CONTENT_TYPE_LATEST)
 
     return router
+
+
+def _judge(model: Model, upload: Upload, limits: Limits) -> dict[str, Any]:
+    result = model.predict_or_raise(upload.content, upload.face, limits)
+    if result.verdict == "error":  # bad input raises, so this is the model's own fault
+        raise HTTPException(500, result.reason)
+    answer = {"input": upload.name, **result.to_dict()}
+    if upload.preview and (shown := preview(model, upload, result, limits)):
+        answer["preview"] = shown.model_dump()
+    return answer
 
 
 def _constant(file: Path) -> Callable[[], Awaitable[Response]]:

@@ -16,6 +16,14 @@ class Face(BaseModel):
     seconds: list[float] | None = Field(default=None, description="In a video: when first and last seen.")
 
 
+class Preview(BaseModel):
+    """A small upright copy of the image that the boxes refer to."""
+
+    width: int = Field(description="Of the full image, as the boxes count it.")
+    height: int = Field(description="Of the full image.")
+    jpeg: str = Field(description="In base64, at most 1,280 pixels a side.")
+
+
 class Prediction(BaseModel):
     """The line that `iadg predict --json` prints. Accept only on `live`."""
 
@@ -29,6 +37,7 @@ class Prediction(BaseModel):
     warning: str | None = Field(
         default=None, description="Present for a video that could be read only in part."
     )
+    preview: Preview | None = Field(default=None, description="Present for a picture, if it was asked for.")
 
 
 class Failure(BaseModel):
@@ -67,6 +76,7 @@ UPLOAD_FORM: dict[str, Any] = {
             "schema": {
                 "type": "object",
                 "required": ["file"],
+                "additionalProperties": False,
                 "properties": {
                     "file": {"type": "string", "format": "binary", "description": "A picture or a video."},
                     "face": {
@@ -74,6 +84,12 @@ UPLOAD_FORM: dict[str, Any] = {
                         "enum": ["all", "largest"],
                         "default": "all",
                         "description": "Judge every face (the default), or only the largest.",
+                    },
+                    "preview": {
+                        "type": "string",
+                        "enum": ["false", "true"],
+                        "default": "false",
+                        "description": "Also answer with a small copy of the picture, to draw the boxes on.",
                     },
                 },
             }

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import AsyncGenerator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
@@ -12,7 +12,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from iadg.server.limits import ServerLimits
+from iadg.server.schema import UPLOAD_FORM
 
+_FIELDS = UPLOAD_FORM["content"]["multipart/form-data"]["schema"]["properties"]
 _MAX_TEXT_FIELDS = 16
 _HOW_TO_SEND = "send multipart/form-data with the picture or video in the field `file`"
 
@@ -23,7 +25,8 @@ logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
 class Upload(NamedTuple):
     name: str
     content: bytes
-    face: Literal["all", "largest"]
+    face: str
+    preview: bool
 
 
 class _InMemoryParser(MultiPartParser):
@@ -39,8 +42,10 @@ def check_headers(request: Request, limits: ServerLimits) -> None:
     _check_size(int(request.headers.get("content-length", 0)), limits)
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise HTTPException(422, _HOW_TO_SEND)
-    if "face" in request.query_params:
-        raise HTTPException(422, "`face` is a field of the form, not of the URL")
+    for name in request.query_params:
+        if name in _FIELDS:
+            raise HTTPException(422, f"`{name}` is a field of the form, not of the URL")
+        raise HTTPException(422, f"unknown parameter {_quoted(name)}; the URL takes none")
 
 
 async def read_upload(request: Request, limits: ServerLimits) -> Upload:
@@ -60,12 +65,30 @@ async def read_upload(request: Request, limits: ServerLimits) -> Upload:
 
 
 async def _from_form(form: FormData) -> Upload:
-    file, face = form.get("file"), str(form.get("face", "")).strip().lower()
+    file = form.get("file")
     if not isinstance(file, UploadFile):
         raise HTTPException(422, f"no file was uploaded: {_HOW_TO_SEND}")
-    if face not in ("", "all", "largest"):
-        raise HTTPException(422, "`face` is `all` or `largest`")
-    return Upload(file.filename or "", await file.read(), "largest" if face == "largest" else "all")
+    # A client whose `threshold` was passed over would take `live` to mean more than it does.
+    for name in form:
+        if name not in _FIELDS:
+            known = ", ".join(f"`{field}`" for field in _FIELDS)
+            raise HTTPException(422, f"unknown field {_quoted(name)}; the form takes only {known}")
+        if len(form.getlist(name)) > 1:
+            raise HTTPException(422, f"`{name}` is given more than once")
+    face, preview = _choice(form, "face"), _choice(form, "preview")
+    return Upload(file.filename or "", await file.read(), face, preview == "true")
+
+
+def _choice(form: FormData, name: str) -> str:
+    field = _FIELDS[name]
+    value = str(form.get(name, "")).strip().lower() or field["default"]
+    if value not in field["enum"]:
+        raise HTTPException(422, f"`{name}` is {' or '.join(f'`{choice}`' for choice in field['enum'])}")
+    return value
+
+
+def _quoted(name: str) -> str:
+    return repr(name if len(name) <= 40 else f"{name[:40]}…")
 
 
 async def _chunks(request: Request, limits: ServerLimits) -> AsyncGenerator[bytes, None]:

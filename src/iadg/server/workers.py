@@ -21,6 +21,7 @@ class Workers:
         self.held = 0
         self._places = places
         self._threads = ThreadPoolExecutor(usable_cores(), "iadg-worker")
+        self._one_thread = ThreadPoolExecutor(1, "iadg-large")
         _reuse_frame_buffers()
 
     @contextmanager
@@ -33,8 +34,11 @@ class Workers:
         finally:
             self.held -= 1
 
-    async def run(self, work: Callable[[], T], request: Request) -> T:
-        """Does `work` in its turn, unless the client has left by then. The body must have been read."""
+    async def run(self, work: Callable[[], T], request: Request, large: bool = False) -> T:
+        """Does `work` in its turn, unless the client has left by then. The body must have been read.
+
+        Work that is `large` in memory has a line of its own, and is done one at a time.
+        """
         left = asyncio.ensure_future(request.receive())
 
         def work_if_wanted() -> T:
@@ -42,8 +46,9 @@ class Workers:
                 raise ClientDisconnect
             return work()
 
+        threads = self._one_thread if large else self._threads
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work_if_wanted)
+            return await asyncio.get_running_loop().run_in_executor(threads, work_if_wanted)
         finally:
             left.cancel()
 

@@ -1,33 +1,80 @@
 // Calls to the server, and the API key, which is held in memory only.
 import { byId } from "./dom.js";
 
+const PATIENCE_SECONDS = 30;
+const SMALL_UPLOAD_BYTES = 1e6;
+
 let key = "";
 
 export const failure = (reason) => ({ verdict: "error", reason });
 
-async function call(path, options) {
+/** For an answer that is not this API's, and so comes from a proxy or gateway on the way. */
+function describeStranger(status) {
+  if (status === 413) return "A proxy in front of the server refused the file as too large (HTTP 413).";
+  if (status === 504) return "A proxy gave up waiting for the server (HTTP 504).";
+  if (status === 502 || status === 503) return `A proxy could not get an answer from the server (HTTP ${status}).`;
+  if (status >= 400) return `Something in front of the server refused the request (HTTP ${status}).`;
+  return `Something other than the server answered, perhaps a sign-in page (HTTP ${status}).`;
+}
+
+function parse(text) {
   try {
-    const headers = key ? { Authorization: `Bearer ${key}` } : {};
-    const response = await fetch(path, { ...options, headers });
-    const body = await response.json();
-    if (response.status === 401) {
-      byId("key-form").hidden = false;
-      byId("key-problem").textContent = key ? "That key was not accepted." : "";
-      return failure("Enter the API key above.");
-    }
-    return response.ok ? body : failure(body.reason);
+    return JSON.parse(text);
   } catch {
-    return failure("The server did not answer.");
+    return null;
   }
+}
+
+function interpret({ status, responseText }) {
+  const body = parse(responseText);
+  if (status === 200 && typeof body?.model === "string") return body;
+  if (body?.verdict !== "error") return failure(describeStranger(status));
+  if (status !== 401) return failure(body.reason);
+  byId("key-form").hidden = false;
+  byId("key-problem").textContent = key ? "That key was not accepted." : "";
+  return failure("Enter the API key above.");
+}
+
+/** Gives up after `patience` seconds in which nothing was sent or answered. Unlike fetch, this sees an upload move. */
+function call(path, { body, signal, patience = PATIENCE_SECONDS } = {}) {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve(failure("Cancelled."));
+    const request = new XMLHttpRequest();
+    const cancel = () => request.abort();
+    let timer;
+    let problem = `No answer came within ${patience} s. The server, or a proxy in front of it, may be stuck.`;
+
+    function wait() {
+      clearTimeout(timer);
+      timer = setTimeout(cancel, patience * 1000);
+    }
+
+    request.upload.onprogress = wait;
+    request.onerror = () => {
+      problem = "The connection failed. The server may be down";
+      // Some proxies refuse a large upload by hanging up, and the browser then hides their answer.
+      problem += body?.get("file").size > SMALL_UPLOAD_BYTES ? ", or a proxy may refuse a file this large." : ".";
+    };
+    request.onloadend = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", cancel);
+      resolve(request.status ? interpret(request) : failure(problem));
+    };
+    signal?.addEventListener("abort", cancel);
+    request.open(body ? "POST" : "GET", path);
+    if (key) request.setRequestHeader("Authorization", `Bearer ${key}`);
+    request.send(body);
+    wait();
+  });
 }
 
 export const describeServer = () => call("v1/info");
 
-export function predict(file, face, signal) {
+export function predict(file, fields, options) {
   const body = new FormData();
   body.append("file", file, "upload"); // the server has no use for the real name
-  body.append("face", face);
-  return call("v1/predict", { method: "POST", body, signal });
+  for (const [name, value] of Object.entries(fields)) body.append(name, value);
+  return call("v1/predict", { body, ...options });
 }
 
 export function useKey(entered) {

@@ -2,10 +2,11 @@
 import { describeServer, failure, predict, useKey } from "./api.js";
 import { describeProblem, nextFrame, openCamera } from "./camera.js";
 import { byId } from "./dom.js";
-import { showBlank, showCamera, showModel, showPicture, showResult } from "./view.js";
+import { revealVerdict, showBlank, showCamera, showModel, showPicture, showResult } from "./view.js";
 
 const CAMERA_VERDICT_LIFETIME_MS = 2000;
-const CAMERA_REQUEST_TIMEOUT_MS = 5000;
+const CAMERA_PATIENCE_SECONDS = 5;
+const VIDEO_PATIENCE_SECONDS = 90;
 const FRAME_INTERVAL_MS = 100;
 const RETRY_INTERVAL_MS = 1000;
 
@@ -31,14 +32,22 @@ function begin(result, { file = null, camera = false } = {}) {
 async function checkFile(file) {
   const signal = begin({ verdict: "waiting" }, { file });
   showBlank(file.name, "");
-  const answer = predict(file, faceRule(), signal);
-  const bitmap = await createImageBitmap(file).catch(() => null);
+  revealVerdict();
+  const patience = file.type.startsWith("video/") ? VIDEO_PATIENCE_SECONDS : undefined;
+  const result = await predict(file, { face: faceRule(), preview: true }, { signal, patience });
+  // The server's copy, since a browser may turn the file differently, or show another of its frames.
+  const bitmap = result.preview && (await decodeJpeg(result.preview.jpeg));
   if (signal.aborted) return;
-  if (bitmap) showPicture(file.name, bitmap);
+  if (bitmap) showPicture(file.name, bitmap, result.preview);
   else showBlank(file.name, "No preview for this file");
   bitmap?.close();
-  const result = await answer;
-  if (!signal.aborted) showResult(result);
+  showResult(result);
+  revealVerdict();
+}
+
+function decodeJpeg(base64) {
+  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
+  return createImageBitmap(new Blob([bytes])).catch(() => null);
 }
 
 async function checkFrames(video, signal) {
@@ -47,8 +56,7 @@ async function checkFrames(video, signal) {
   while (!signal.aborted) {
     const paced = pause(FRAME_INTERVAL_MS);
     const frame = await nextFrame(video);
-    const deadline = AbortSignal.any([signal, AbortSignal.timeout(CAMERA_REQUEST_TIMEOUT_MS)]);
-    const result = await predict(frame, faceRule(), deadline);
+    const result = await predict(frame, { face: faceRule() }, { signal, patience: CAMERA_PATIENCE_SECONDS });
     if (signal.aborted) return;
     showCamera(video); // turning a phone changes the frame's shape
     showResult(result);
@@ -70,6 +78,7 @@ async function startCamera() {
     await openCamera(video, signal, () => begin(failure("The camera was disconnected.")));
     if (signal.aborted) return;
     showCamera(video);
+    revealVerdict();
     await checkFrames(video, signal);
   } catch (error) {
     if (!signal.aborted) begin(failure(describeProblem(error)));
@@ -80,7 +89,10 @@ const stopCamera = () => begin({ verdict: "idle", reason: "The camera is off." }
 
 async function connect() {
   const info = await describeServer();
-  if (info.verdict === "error") return false;
+  if (info.verdict === "error") {
+    if (!chosenFile && !cameraOn && byId("key-form").hidden) showResult(info);
+    return false;
+  }
   showModel(info);
   return true;
 }

@@ -9,7 +9,6 @@ const TITLES = {
   no_face: "No face",
   error: "Not checked",
 };
-const LONGEST_PREVIEW_SIDE = 1600;
 const DROP_HINT = byId("hint-text").textContent;
 
 let frame = null; // the size that boxes refer to, while a picture is on show
@@ -69,6 +68,11 @@ export function showResult({ verdict, reason, warning, score = null, threshold: 
   byId("faces").replaceChildren(...(faces.length > 1 ? faces.map(faceRow) : []));
 }
 
+/** On a phone the verdict is below the picture. A request for the key comes first. */
+export function revealVerdict() {
+  byId(byId("key-form").hidden ? "status" : "key-form").scrollIntoView({ block: "nearest" });
+}
+
 function showThreshold(value, score) {
   threshold = value;
   if (threshold === null) return;
@@ -99,13 +103,12 @@ export function showBlank(source = "", hint = DROP_HINT) {
   showStage(source, null);
 }
 
-export function showPicture(name, bitmap) {
-  const { width, height } = bitmap;
+/** `bitmap` may be a smaller copy of the picture, whose own size the boxes refer to. */
+export function showPicture(name, bitmap, { width, height }) {
   const still = byId("still");
-  const scale = Math.min(1, LONGEST_PREVIEW_SIDE / Math.max(width, height));
-  still.width = Math.ceil(width * scale);
-  still.height = Math.ceil(height * scale);
-  still.getContext("2d").drawImage(bitmap, 0, 0, still.width, still.height);
+  still.width = bitmap.width;
+  still.height = bitmap.height;
+  still.getContext("2d").drawImage(bitmap, 0, 0);
   showStage(name, { width, height, mirrored: false });
 }
 
