@@ -101,6 +101,12 @@ def test_frames_in_a_row_stay_together_and_strangers_stay_apart(loose):
     assert (len(held), len(set(held)), len(split.val)) == (20, 1, 30)
 
 
+def test_long_recordings_do_not_swell_the_validation(loose):
+    sizes = [20, 20, 4, 4, 2]
+    data = loose({f"live/{k}-{n}": scene(k) for k, size in enumerate(sizes) for n in range(size)})
+    assert {len(split_sources([data], 0.2, seed, live_only_ok=True).val) for seed in range(6)} == {10}
+
+
 def test_copies_are_found_among_more_pictures_than_are_compared_at_once(monkeypatch):
     monkeypatch.setattr(duplicates, "_COMPARED_AT_ONCE", 64)
     random = np.random.default_rng(0)

@@ -17,6 +17,7 @@ Clip = tuple[Prepared, str]
 _LABELS = frozenset({"live", "spoof"})
 _FEWEST_FRAMES_TO_CUT = 5
 _GAP = 0.1
+_OVERSHOOT = 1.5
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ def split_sources(
         )
     with_val = {source for source, _ in given}
     units = {source: _unit(source) for source in sources if source not in with_val and fraction > 0}
-    loose = _loose_pictures(pool, units)
-    recording_of = _recordings(loose) if near_duplicates else {}
+    recording_of = _recordings(_loose_pictures(pool, units)) if near_duplicates else {}
+    guessed = {clip[0] for clip, recording in recording_of.items() if clip != recording}
     groups = _groups(pool, units, recording_of)
     # Shuffled apart, live-only sources leave the others the split that they would have alone.
     apart = set(sources) - {s for s, sample in pool if sample.record.label == "spoof" or not live_only_ok}
@@ -90,16 +91,15 @@ def split_sources(
 
     # Giving up one of two clips halves what a class can teach, so that is the last resort.
     for fewest in (3, 2):
-        held = [
-            p for group in _hold_out(parts[0] + parts[1], list(units), fraction, fewest) for p in group.pairs
-        ]
+        chosen = _hold_out(parts[0] + parts[1], list(units), fraction, fewest, guessed)
+        held = [pair for group in chosen for pair in group.pairs]
         if _labels(given + held) == _labels(pool) | needed:
             break
     ways = {source: f"by {units[source]}" for source, _ in held} | dict.fromkeys(
         with_val, "its own val split"
     )
-    for source, *_ in loose:
-        if ways.get(source) == "by clip" and near_duplicates:
+    for source in guessed:
+        if ways.get(source) == "by clip":
             ways[source] += " (loose pictures from one recording count as one)"
     gaps: list[Pair] = []
     for source in units if by_time else ():
@@ -190,10 +190,13 @@ def _groups(
     ]
 
 
-def _hold_out(groups: list[_Group], sources: list[Prepared], fraction: float, fewest: int) -> list[_Group]:
+def _hold_out(
+    groups: list[_Group], sources: list[Prepared], fraction: float, fewest: int, guessed: set[Prepared]
+) -> list[_Group]:
     """A source takes part only if each of its classes has `fewest` groups.
 
     With one class of a camera alone in validation, the threshold would tell cameras apart, not attacks.
+    The `guessed` sources have recordings of very uneven sizes, so they give up pictures by count, not groups.
     """
     members = defaultdict(list)
     for group in groups:
@@ -204,15 +207,27 @@ def _hold_out(groups: list[_Group], sources: list[Prepared], fraction: float, fe
     held: dict[_Group, None] = {}
     # The rarer class chooses first, since a subject brings its other class along.
     for kind, found in sorted(members.items(), key=lambda item: len(item[1])):
+        total = sum(group.sizes[kind] for group in found)
         stay = len(found) - max(1, round(fraction * len(found)))
-        half = sum(group.sizes[kind] for group in found) / 2
-        for group in sorted(found, key=lambda group: group.sizes[kind] > half):
-            if training[kind] <= stay:
+        wanted = fraction * total
+        taken = sum(group.sizes[kind] for group in found if group in held)
+        by_size = kind[0] in guessed
+        large_last = sorted(found, key=lambda group: group.sizes[kind] > total / 2)
+        for group in _strays_last(found, kind, wanted) if by_size else large_last:
+            if taken >= wanted if by_size else training[kind] <= stay:
                 break
+            if by_size and taken and taken + group.sizes[kind] > _OVERSHOOT * wanted:
+                continue
             if group not in held and all(part[0] in able and training[part] > 1 for part in group.sizes):
                 held[group] = None
                 training.subtract(group.sizes.keys())
+                taken += group.sizes[kind]
     return list(held)
+
+
+def _strays_last(groups: list[_Group], kind: tuple[Prepared, str], wanted: float) -> list[_Group]:
+    """Recordings that fit, then single pictures, which may be strays of another, and then the larger ones."""
+    return sorted(groups, key=lambda g: (max(g.sizes[kind], _OVERSHOOT * wanted), g.sizes[kind] == 1))
 
 
 def _too_little(held: Sequence[Pair], own: Sequence[Pair], fraction: float) -> bool:
