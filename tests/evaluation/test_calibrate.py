@@ -163,5 +163,7 @@ def test_a_damaged_file_is_named_and_left_out(recordings, tiny_model, monkeypatc
 
     monkeypatch.setattr(Model, "predict", in_part)
     result = choose_threshold(iadg.load(tiny_model), data)
-    assert result.unreadable == [{"path": str(data / "spoof/replay/d.bmp"), "reason": "left out: cut short"}]
+    assert result.unreadable == [
+        {"path": str(data / "spoof/replay/d.bmp"), "reason": "left out as damaged (cut short)"}
+    ]
     assert result.after["counts"]["spoof"] == {"rows": 2, "unscored": 1, "clips": 1}

@@ -148,7 +148,7 @@ def _loose_pictures(
 ) -> dict[tuple[Prepared, str, str], list[Pair]]:
     """Pictures that no clip or subject holds together, by source, class and subject."""
     sizes = Counter((source, sample.record.video) for source in units for sample in source.samples)
-    loose = defaultdict(list)
+    loose: dict[tuple[Prepared, str, str], list[Pair]] = defaultdict(list)
     for source, sample in pool:
         record = sample.record
         by_subject = record.subject and units.get(source) == "subject"

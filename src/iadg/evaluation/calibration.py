@@ -140,7 +140,7 @@ def _judge(
     for place, sample in enumerate(samples):
         if damage := source.damaged.get(sample.record.path):
             samples[place], values[place] = (
-                replace(sample, reason=f"left out: {damage}", failed=True),
+                replace(sample, reason=f"left out as damaged ({damage.partition(';')[0]})", failed=True),
                 math.nan,
             )
     return replace(source, samples=samples), values
