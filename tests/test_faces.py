@@ -3,10 +3,13 @@ import csv
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 from iadg.faces import Box, CropRule, Patch, crop, crop_depth, find_faces, pseudo_depth, select_faces
+from iadg.faces.blazeface import FULL_RANGE, BlazeFace
 from iadg.faces.mesh import fit_mesh
 from iadg.media import read_picture
 
@@ -16,6 +19,37 @@ NOSE, EYES = (224, 127), ((204, 101), (247, 104))
 
 def holds(box, point):
     return box.x < point[0] < box.x + box.width and box.y < point[1] < box.y + box.height
+
+
+def head(portrait, face_side):
+    """A square with the face in its middle, twice as wide as the face."""
+    return cv2.resize(portrait[32:220, 131:319], (2 * face_side,) * 2, interpolation=cv2.INTER_AREA)
+
+
+def turned(picture, degrees):
+    return np.asarray(Image.fromarray(picture).rotate(degrees, Image.Resampling.BILINEAR, expand=True))
+
+
+def pasted(size, *parts):
+    frame = np.full((size[1], size[0], 3), 120, np.uint8)
+    for part, (x, y) in parts:
+        frame[y : y + part.shape[0], x : x + part.shape[1]] = part
+    return frame
+
+
+def drawing():
+    image = Image.new("RGB", (400, 400), "#6a8caf")
+    pen = ImageDraw.Draw(image)
+    pen.ellipse((50, 310, 350, 560), fill="#704040")
+    pen.ellipse((108, 60, 292, 230), fill="#301c10")
+    pen.ellipse((120, 90, 280, 305), fill="#dba985")
+    for x in (167, 233):
+        pen.ellipse((x - 17, 170, x + 17, 188), fill="white", outline="black", width=2)
+        pen.ellipse((x - 8, 171, x + 8, 187), fill="#203040")
+        pen.line((x - 20, 158, x + 20, 158), fill="#301c10", width=5)
+    pen.line((200, 188, 190, 230, 210, 231), fill="#8a5a40", width=3)
+    pen.ellipse((174, 254, 226, 270), fill="#a84848")
+    return np.asarray(image)
 
 
 def test_the_portraits_face_and_mesh(portrait):
@@ -64,6 +98,93 @@ def test_blank_noisy_and_faceless_pictures_have_no_face(portrait, rng):
         pictures.append(cv2.resize(noise, (320, 240), interpolation=cv2.INTER_CUBIC))
     for picture in [*pictures, portrait[230:], portrait[:, 300:]]:
         assert select_faces(picture, "all") == ([], "no face found")
+
+
+@pytest.mark.parametrize("rule", ["all", "largest"])
+@pytest.mark.parametrize(
+    ("size", "side", "corner"),
+    [((3840, 480), 77, (0, 0)), ((4032, 3024), 81, (3870, 2862)), ((1920, 1080), 54, (500, 480)),
+     ((1280, 720), 54, (40, 600))],
+)  # fmt: skip
+def test_a_face_is_found_down_to_a_fiftieth_of_the_frame(portrait, size, side, corner, rule):
+    (box,), reason = select_faces(pasted(size, (head(portrait, side), corner)), rule)
+    assert reason is None
+    assert np.abs(np.subtract(box.centre, corner) - side).max() < 0.15 * side
+    assert box.side == pytest.approx(side, rel=0.15)
+
+
+def test_small_faces_are_found_once_wherever_the_seams_lie(portrait):
+    corners = [(x, 20) for x in range(0, 3800, 190)]
+    for shift in (0, 47):
+        frame = pasted((4000, 200), *((head(portrait, 80), (x + shift, y)) for x, y in corners))
+        assert len(select_faces(frame, "all")[0]) == len(corners)
+
+
+def test_a_small_print_beside_a_large_face_is_judged(portrait):
+    frame = pasted((4032, 3024), (head(portrait, 1000), (1000, 500)), (head(portrait, 81), (0, 0)))
+    everyone, _ = select_faces(frame, "all")
+    assert [box.x < 100 for box in everyone] == [False, True]
+    assert select_faces(frame, "largest")[0] == everyone[:1]
+
+
+@pytest.mark.parametrize(("size", "most"), [((640, 480), 1), ((1280, 720), 1), ((8000, 4000), 16)])
+def test_the_slow_detector_runs_a_bounded_number_of_times(portrait, monkeypatch, size, most):
+    calls, detect = [], BlazeFace.detect
+    monkeypatch.setattr(BlazeFace, "detect", lambda *given: calls.append(given[0]) or detect(*given))
+    assert len(select_faces(pasted(size, (head(portrait, 170), (100, 100))), "all")[0]) == 1
+    assert calls.count(FULL_RANGE) <= most
+
+
+@pytest.mark.parametrize("degrees", [-40, -20, 20, 40])
+def test_a_tilted_head_is_judged(portrait, degrees):
+    boxes, reason = select_faces(turned(portrait[:300, 75:375], degrees), "all")
+    assert (len(boxes), reason) == (1, None)
+
+
+@pytest.mark.parametrize("degrees", range(60, 301, 30))
+@pytest.mark.parametrize("rule", ["all", "largest"])
+def test_a_turned_face_is_declined(portrait, degrees, rule):
+    for picture in (portrait[:300, 75:375], portrait[70:185, 168:283]):
+        boxes, reason = select_faces(turned(picture, degrees), rule)
+        assert (boxes, "upright" in reason) == ([], True)
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_turned_print_beside_an_upright_face_is_reported(portrait, degrees):
+    frame = pasted(
+        (640, 480), (head(portrait, 170), (0, 70)), (turned(head(portrait, 90), degrees), (420, 90))
+    )
+    (box,), reason = select_faces(frame, "all")
+    assert (box.x < 340, "upright" in reason) == (True, True)
+    assert select_faces(frame, "largest") == ([box], None)
+
+
+def test_a_drawing_is_declined_also_after_compression():
+    for picture in (drawing(), cv2.imdecode(cv2.imencode(".jpg", drawing())[1], cv2.IMREAD_COLOR)):
+        assert select_faces(picture, "all") == ([], "a face is a drawing, not a photograph")
+
+
+def test_a_cat_is_no_face():
+    for border in (0, 100, 400):
+        cat = np.pad(skimage.data.chelsea(), ((border,), (border,), (0,)), "edge")
+        assert select_faces(cat, "all") == ([], "no face found")
+
+
+def test_real_faces_are_judged_in_everyday_conditions(portrait):
+    frame = head(portrait, 150)
+    mask = np.array([(80, 150), (150, 135), (220, 150), (205, 205), (150, 232), (95, 205)], np.int32)
+    conditions = {
+        "dim": frame // 8,
+        "burnt out": cv2.convertScaleAbs(frame, alpha=1.6),
+        "grey": frame[..., [1, 1, 1]],
+        "blurred": cv2.GaussianBlur(frame, (0, 0), 5),
+        "compressed": cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 5])[1], 1),
+        "masked": cv2.fillPoly(frame.copy(), [mask], (150, 195, 225)),
+        "bare": frame[75:225, 75:225],
+    }
+    for name, picture in conditions.items():
+        boxes, reason = select_faces(picture, "all")
+        assert (len(boxes), reason) == (1, None), name
 
 
 def test_a_crop_is_the_square_around_the_box_and_slides_at_a_border(rng):

@@ -11,8 +11,10 @@ from iadg.faces.crops import Box
 from iadg.faces.networks import FULL_RANGE_FILE, SHORT_RANGE_FILE, face_network
 from iadg.faces.resample import shrink
 
-_MIN_CONFIDENCE = 0.35
-_MIN_LOG_ODDS = np.log(_MIN_CONFIDENCE / (1 - _MIN_CONFIDENCE))
+# Below this a candidate is faint: seldom a face, but often all that shows of one that is turned or tiny.
+FAINT = 0.35
+_MIN_CONFIDENCE = 0.18
+_MIN_LOG_ODDS = math.log(_MIN_CONFIDENCE / (1 - _MIN_CONFIDENCE))
 _SAME_FACE_OVERLAP = 0.3
 
 
@@ -21,6 +23,11 @@ class Candidate(NamedTuple):
     confidence: float
     roll: float
     """Degrees by which the line between the eyes is turned clockwise."""
+
+    def placed(self, left: float, top: float, across: float, down: float) -> "Candidate":
+        """In a picture whose corner is at (`left`, `top`) of this one, and is that many times as fine."""
+        x, y, width, height = self.box
+        return self._replace(box=Box((x - left) * across, (y - top) * down, width * across, height * down))
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,11 @@ class BlazeFace:
         """In the pixels of a frame of that `shape`, from a copy that may be smaller."""
         width, height = self.fitted(shape, fill)
         left, top = (self.size - width) // 2, (self.size - height) // 2
-        canvas = np.zeros((1, self.size, self.size, 3), np.uint8)
+        canvas = np.zeros((1, self.size, self.size, 3), np.float32)
         canvas[0, top : top + height, left : left + width] = shrink(reduced, width, height)
-        offsets, logits = face_network(self.file)(canvas / np.float32(127.5) - 1)
+        canvas /= 127.5
+        canvas -= 1
+        offsets, logits = face_network(self.file)(canvas)
 
         found = np.flatnonzero(logits > _MIN_LOG_ODDS)
         # Centre, extent, right eye, left eye.
@@ -61,19 +70,23 @@ class BlazeFace:
 
 def _merge(points: np.ndarray, confidence: np.ndarray) -> list[Candidate]:
     """Averages the anchors that saw one face, which is steadier than keeping the best of them."""
+    low, high = points[:, 0] - points[:, 1] / 2, points[:, 0] + points[:, 1] / 2
+    areas = points[:, 1, 0] * points[:, 1, 1]
+    clear, unmerged = confidence > FAINT, confidence.copy()
     candidates = []
-    while len(points):
-        best = confidence.argmax()
-        low, high = points[:, 0] - points[:, 1] / 2, points[:, 0] + points[:, 1] / 2
-        shared = (np.minimum(high, high[best]) - np.maximum(low, low[best])).clip(0).prod(1)
-        areas = points[:, 1].prod(1)
+    while unmerged.any():
+        best = unmerged.argmax()
+        shared_x, shared_y = np.maximum(np.minimum(high, high[best]) - np.maximum(low, low[best]), 0).T
+        shared = shared_x * shared_y
         same = shared > _SAME_FACE_OVERLAP * (areas + areas[best] - shared)
         same[best] = True
-        centre, extent, right_eye, left_eye = np.average(points[same], axis=0, weights=confidence[same])
-        across, down = left_eye - right_eye
-        box = Box(*(centre - extent / 2).tolist(), *extent.tolist())
-        candidates.append(Candidate(box, float(confidence[best]), math.degrees(math.atan2(down, across))))
-        points, confidence = points[~same], confidence[~same]
+        weights = unmerged * (same & clear if clear[best] else same)
+        x, y, width, height, *eyes = (weights @ points.reshape(-1, 8) / weights.sum()).tolist()
+        roll = math.degrees(math.atan2(eyes[3] - eyes[1], eyes[2] - eyes[0]))
+        candidates.append(
+            Candidate(Box(x - width / 2, y - height / 2, width, height), unmerged.item(best), roll)
+        )
+        unmerged[same] = 0
     return candidates
 
 

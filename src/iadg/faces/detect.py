@@ -1,57 +1,125 @@
 """The faces in a frame, and which of them are judged."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from iadg.faces.blazeface import FULL_RANGE, SHORT_RANGE, Candidate
+from iadg.faces.blazeface import FAINT, FULL_RANGE, SHORT_RANGE, Candidate
+from iadg.faces.closeup import confirmed, is_turned
 from iadg.faces.crops import Box
-from iadg.faces.mesh import fit_mesh
+from iadg.faces.drawing import is_drawn
 from iadg.faces.resample import halved
+from iadg.faces.tiles import SAFE_SIDE, tile_candidates, tiled_size
 
 MIN_FACE_SIDE = 48
-# Above this the detectors were never wrong on the development data; below it the mesh decides.
-_SURE = 0.82
+# Of the frame's long side.
+MIN_FACE_SHARE = 0.02
+# Long sides. Up to the first, a face of MIN_FACE_SIDE shows without tiles. Up to the second, time matters
+# more than a small face beside a large one, and only a frame that has no other face is tiled.
+_UNTILED_SIDE, _WEBCAM_SIDE = 720, 1280
 # Leaves a border around a face that fills the picture.
 _TIGHT_FILL = 0.7
+# Fainter candidates would cost most frames a second look, and add few faces.
+_FAINTEST_BESIDE_A_FACE = 0.25
+# A rough box may be this share of the true one.
+_ROUGH_SHARE = 0.8
 
 
 def find_faces(frame: np.ndarray, distant: bool = True) -> list[Box]:
     """Boxes in the frame's pixels, largest first. They may reach past its border.
 
-    The short-range detector gives the steadiest boxes, but needs a face of about a sixth of the frame.
-    With `distant` off, smaller faces are looked for only when it finds none. Faces too small to judge may
-    be left out when there is a larger one.
+    With `distant` off, only the largest face is sure to be among them. Faces too small to judge may be left
+    out when there is a larger one.
     """
-    reduced = halved(frame, *FULL_RANGE.fitted(frame.shape))
-    faces = _more_faces(frame, SHORT_RANGE.detect(reduced, frame.shape), [])
-    if distant or not faces:
-        faces = faces + _more_faces(frame, FULL_RANGE.detect(reduced, frame.shape), faces)
-    faces = faces or _more_faces(frame, SHORT_RANGE.detect(reduced, frame.shape, _TIGHT_FILL), [])
-    return sorted(faces, key=lambda box: -box.side)
+    return [face.box for face in _search(frame, distant)]
 
 
 def select_faces(frame: np.ndarray, face: str) -> tuple[list[Box], str | None]:
-    """The faces to judge under the rule `all` or `largest`, or the reason that there are none."""
-    found = find_faces(frame, distant=face == "all")
+    """The faces to judge under the rule `all` or `largest`, and the reason if one is missing.
+
+    A reason beside boxes means that there is also a face that cannot be judged.
+    """
+    found = _search(frame, everyone=face == "all")
     if not found:
         return [], "no face found"
-    judged = [box for box in found if box.side >= MIN_FACE_SIDE]
-    if not judged:
+    large = [each for each in found if each.box.side >= MIN_FACE_SIDE]
+    if not large:
         return [], f"face too small to judge (under {MIN_FACE_SIDE} px)"
-    return judged if face == "all" else judged[:1], None
+    obstacles = {each.box: _obstacle(frame, each) for each in (large if face == "all" else large[:1])}
+    judged = [box for box, obstacle in obstacles.items() if obstacle is None]
+    return judged, next(filter(None, obstacles.values()), None)
 
 
-def _more_faces(frame: np.ndarray, candidates: list[Candidate], known: list[Box]) -> list[Box]:
-    faces: list[Box] = []
-    for box, confidence, roll in candidates:
-        x, y = box.centre
-        in_frame = 0 <= x < frame.shape[1] and 0 <= y < frame.shape[0] and min(box.width, box.height) >= 1
-        if not in_frame or any(_same_face(box, other) for other in known + faces):
-            continue
-        if box.side < MIN_FACE_SIDE <= max((other.side for other in known + faces), default=0):
-            continue  # it would not be judged, so it is not worth confirming
-        if confidence >= _SURE or fit_mesh(frame, box, roll) is not None:
-            faces.append(box)
-    return faces
+def _obstacle(frame: np.ndarray, face: Candidate) -> str | None:
+    if is_turned(face):
+        return "a face is on its side or upside down; turn the picture or the camera upright"
+    if is_drawn(frame, face.box):
+        return "a face is a drawing, not a photograph"
+    return None
+
+
+def _search(frame: np.ndarray, everyone: bool) -> list[Candidate]:
+    """The steadiest boxes come first: the short-range detector's, which needs a sixth of the frame."""
+    shape, long_side = frame.shape, max(frame.shape[:2])
+    smallest = max(MIN_FACE_SIDE, MIN_FACE_SHARE * long_side)
+    detailed = halved(frame, *tiled_size(shape, smallest)) if long_side > _UNTILED_SIDE else frame
+    reduced = halved(detailed, *FULL_RANGE.fitted(shape))
+
+    faces = _Faces(frame, everyone)
+    faces.add(SHORT_RANGE.detect(reduced, shape))
+    if everyone or not faces.found:
+        faces.add(FULL_RANGE.detect(reduced, shape))
+    if not faces.found:
+        faces.add(SHORT_RANGE.detect(reduced, shape, _TIGHT_FILL))
+    floor = _FAINTEST_BESIDE_A_FACE if faces.found else 0
+    faces.add_rough(candidate for candidate in faces.faint if candidate.confidence > floor)
+
+    if long_side > _WEBCAM_SIDE:
+        tiled = everyone or faces.largest < long_side * SAFE_SIDE / FULL_RANGE.size
+    else:
+        tiled = long_side > _UNTILED_SIDE and faces.largest < MIN_FACE_SIDE
+    if tiled:
+        faces.add_rough(tile_candidates(detailed, shape, smallest))
+    return sorted(faces.found, key=lambda face: -face.box.side)
+
+
+class _Faces:
+    """The faces confirmed so far, each once."""
+
+    def __init__(self, frame: np.ndarray, everyone: bool) -> None:
+        self._frame, self._everyone = frame, everyone
+        self.found: list[Candidate] = []
+        self.faint: list[Candidate] = []
+
+    @property
+    def largest(self) -> float:
+        return max((face.box.side for face in self.found), default=0)
+
+    def add(self, candidates: Iterable[Candidate]) -> None:
+        """Faint ones are put aside, since another detector may give a better box."""
+        for candidate in candidates:
+            if candidate.confidence <= FAINT:
+                self.faint.append(candidate)
+            else:
+                self._confirm(candidate, rough=False)
+
+    def add_rough(self, candidates: Iterable[Candidate]) -> None:
+        for candidate in sorted(candidates, key=lambda candidate: -candidate.confidence):
+            self._confirm(candidate, rough=True)
+
+    def _confirm(self, candidate: Candidate, rough: bool) -> None:
+        side = candidate.box.side / (_ROUGH_SHARE if rough else 1)
+        judged_from = MIN_FACE_SIDE if self._everyone else self.largest
+        if side < judged_from <= self.largest or not self._is_new(candidate.box):
+            return
+        face = confirmed(self._frame, candidate, rough, [other.box for other in self.found])
+        if face and self._is_new(face.box):
+            self.found.append(face)
+
+    def _is_new(self, box: Box) -> bool:
+        (x, y), (height, width) = box.centre, self._frame.shape[:2]
+        in_frame = 0 <= x < width and 0 <= y < height and min(box.width, box.height) >= 1
+        return in_frame and not any(_same_face(box, face.box) for face in self.found)
 
 
 def _same_face(one: Box, other: Box) -> bool:

@@ -10,7 +10,8 @@ from iadg.faces.resample import shrink, warped
 
 _SIZE = 192
 _MARGIN = 1.5
-_MIN_PRESENCE = 0.9
+# The log odds of 0.9.
+MIN_PRESENCE = math.log(9)
 _EYE_CORNERS = (33, 263)
 # Each is midway between two points of the mesh.
 _FIVE_LANDMARKS = np.array([(33, 133), (362, 263), (1, 4), (61, 61), (291, 291)])
@@ -18,6 +19,12 @@ _FIVE_LANDMARKS = np.array([(33, 133), (362, 263), (1, 4), (61, 61), (291, 291)]
 
 def fit_mesh(pixels: np.ndarray, box: Box, roll: float = 0.0) -> np.ndarray | None:
     """Points (468, 3) in the picture's pixels, z growing away from the camera; None if no face is there."""
+    points, presence = mesh_with_presence(pixels, box, roll)
+    return points if presence > MIN_PRESENCE else None
+
+
+def mesh_with_presence(pixels: np.ndarray, box: Box, roll: float) -> tuple[np.ndarray, float]:
+    """The points, and the log odds that a face is there."""
     rows, columns = window(pixels.shape, box, 2 * _MARGIN)
     part = pixels[rows, columns]
     zoom = _SIZE / (_MARGIN * box.side)
@@ -32,10 +39,9 @@ def fit_mesh(pixels: np.ndarray, box: Box, roll: float = 0.0) -> np.ndarray | No
     upright = warped(part, np.column_stack([turn, origin]), _SIZE)
 
     points, logit = face_network(MESH_FILE)(upright[None] / np.float32(255))
-    if not logit.item() > np.log(_MIN_PRESENCE / (1 - _MIN_PRESENCE)):
-        return None
     points = points.reshape(-1, 3)
-    return np.column_stack([(points[:, :2] @ turn.T + origin) / reduction + corner, points[:, 2] / zoom])
+    flat = (points[:, :2] @ turn.T + origin) / reduction + corner
+    return np.column_stack([flat, points[:, 2] / zoom]), logit.item()
 
 
 def _level_mesh(patch: Patch) -> np.ndarray | None:
