@@ -15,6 +15,12 @@ CODECS = [
     ("matroska", "libx264"),
     ("webm", "libvpx"),
     ("webm", "libvpx-vp9"),
+    ("mpegts", "libx264"),
+    ("mpegts", "mpeg2video"),
+    ("mpeg", "mpeg2video"),
+    ("flv", "libx264"),
+    ("h264", "libx264"),
+    ("hevc", "libx265"),
 ]
 _OPTIONS = {
     "libx264": {"preset": "superfast", "x264-params": "open-gop=1:scenecut=0:b-adapt=0:qp=16"},
@@ -40,6 +46,18 @@ def encode_picture(picture, kind, **options):
     return file.getvalue()
 
 
+def lifelike(frames, rate=10):
+    """The frames swaying by a pixel or two, as a person does. One frame repeated would be a frozen camera."""
+
+    def swayed(number, pixels):
+        across, down = 1.5 * np.sin(np.array([5, 3]) * number / rate)
+        edged = Image.fromarray(np.pad(pixels, ((2, 2), (2, 2), (0, 0)), "edge"))
+        window = np.array([0, 0, *pixels.shape[1::-1]]) + 2 + [across, down] * 2
+        return np.asarray(edged.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR, tuple(window)))
+
+    return [swayed(number, pixels) for number, pixels in enumerate(frames)]
+
+
 def encode_video(
     frames, container="mp4", codec="libx264", rate=25, ticks=None, x264=None, title="", **container_options
 ):
@@ -47,16 +65,25 @@ def encode_video(
     file = io.BytesIO()
     with av.open(file, "w", format=container, container_options=container_options) as output:
         output.metadata["title"] = title
-        options = {"g": "12", **_OPTIONS.get(codec, {}), **({"x264-params": x264} if x264 else {})}
-        stream = output.add_stream(codec, rate, options=options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        for tick, pixels in zip(ticks or range(len(frames)), frames, strict=True):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
-            frame.pts, frame.time_base = tick, Fraction(1, rate)
-            output.mux(stream.encode(frame))
-        output.mux(stream.encode())
+        options = {"x264-params": x264} if x264 else {}
+        output.mux(add_track(output, frames, codec, rate, ticks, **options))
     return file.getvalue()
+
+
+def add_track(output, frames, codec="mpeg4", rate=10, ticks=None, pixel_format=None, **options):
+    """Adds a stream to an open container, and returns its packets for the caller to change and write."""
+    stream = output.add_stream(codec, rate, options={"g": "12", **_OPTIONS.get(codec, {}), **options})
+    encoder, packets = stream.codec_context, []
+    encoder.height, encoder.width = frames[0].shape[:2]
+    encoder.pix_fmt = pixel_format or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
+    for tick, pixels in zip(ticks or range(len(frames)), frames, strict=True):
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+        frame.pts, frame.time_base = tick, Fraction(1, rate)
+        packets += encoder.encode(frame)
+    packets += encoder.encode()
+    for packet in packets:
+        packet.stream = stream
+    return packets
 
 
 def numbered(count):

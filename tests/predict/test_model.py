@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from made_media import CODECS, encode_picture, encode_video, numbered, quadrants, scene
+from made_media import CODECS, encode_picture, encode_video, lifelike, numbered, quadrants, scene
 from PIL import Image
 
 import iadg
 from iadg.errors import UsageError
-from iadg.faces import CropRule
+from iadg.faces import Box, CropRule, Patch, crop
 from iadg.inference.modelfile import ModelInfo, write_model
-from iadg.media import Limits, MediaError, TooLargeError, read_picture, sample_frames
+from iadg.media import Limits, MediaError, TooLargeError, read_pictures, sample_frames
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def video(portrait):
 
     def make(*parts, rate=10):
         frames = [frame for count, *faces in parts for frame in [scene(portrait, *faces)] * count]
-        return encode_video(frames, rate=rate)
+        return encode_video(lifelike(frames, rate), rate=rate)
 
     return make
 
@@ -120,8 +120,8 @@ def test_a_spoof_beside_a_live_face_is_found_with_its_time(model, video, tmp_pat
     (tmp_path / "clip").write_bytes(content := video((10, 1), (10, 1, 0.4), (10, 1)))
     result = model.predict(content)
     assert [(face.verdict, face.to_dict()["seconds"]) for face in result.faces] == [
-        ("live", [0, 2.8]),
-        ("spoof", [1, 1.8]),
+        ("live", pytest.approx([0, 2.9], abs=0.11)),
+        ("spoof", pytest.approx([1, 1.9], abs=0.11)),
     ]
     assert (result.verdict, result.score) == ("spoof", result.faces[1].score)
     assert model.predict(tmp_path / "clip") == result
@@ -131,12 +131,13 @@ def test_one_frame_that_stays_on_show_is_more_than_a_moment(model, video):
     assert model.predict(video((3, 1), (1, 0.4), (3, 1), rate=1)).verdict == "spoof"
 
 
-def test_a_cut_video_is_judged_with_a_warning(model, portrait):
-    content = encode_video([scene(portrait, 1)] * 20, "avi", "mjpeg", rate=10)
-    assert model.predict(content).warning is None
-    result = model.predict(content[: len(content) // 2])
-    assert result.verdict == "live"
-    assert "judged on what decodes" in result.to_dict()["warning"]
+def test_boxes_lie_inside_the_picture_and_crops_use_the_true_box(model, portrait, monkeypatch):
+    box = Box(-20, -30, 300, 300)
+    monkeypatch.setattr("iadg.inference.model.select_faces", lambda *_: ([box], None))
+    pixels = portrait[:260]
+    (face,) = model.predict(pixels).faces
+    assert face.box == (0, 0, 280, 260)
+    assert face.score == model.score_crops(crop(Patch.cut(pixels, box), model.info.crop)[None])[0]
 
 
 def test_the_phone_beside_a_real_face_is_followed(model, shared):
@@ -167,14 +168,15 @@ def test_mangled_files_give_frames_or_one_line(model, rng):
     videos = [encode_video(numbered(15), *kind) for kind in CODECS]
     limits, refused = Limits(pixels=1_000_000, seconds=60), 0
     for number in range(1000):
-        original = (pictures + videos)[number % 13]
+        original = (pictures + videos)[number % (len(pictures) + len(videos))]
         content = mangled(original, rng)
         try:
             if original in pictures:
-                frames = [read_picture(content, limits)]
+                frames = [frame.pixels for frame in read_pictures(content, limits)]
             else:
                 frames = [frame.pixels for frame in sample_frames(content, 4, limits)]
-            assert {(pixels.dtype.name, pixels.shape[2]) for pixels in frames} == {("uint8", 3)}
+            assert {(pixels.dtype.name, pixels.shape[2]) for pixels in frames} <= {("uint8", 3)}
+            assert frames or model.predict(content).verdict == "error"
         except MediaError as error:
             assert len(str(error).splitlines()) == 1
             refused += 1

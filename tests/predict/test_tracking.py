@@ -1,18 +1,32 @@
+import tracemalloc
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from iadg.faces import Box
 from iadg.inference import Face
-from iadg.inference.tracking import Tracker
+from iadg.inference.findings import Finding
+from iadg.inference.looks import Look, frame_looks
+from iadg.inference.recording import Recording
+from iadg.inference.tracking import Scores, Tracker
+from iadg.media import Frame
+
+PICTURES = np.random.default_rng(0).integers(0, 256, (2, 16, 2000, 3), np.uint8)
+
+
+def look_at(tick, seconds=0.2):
+    return Look(Frame(tick, tick * seconds, PICTURES[tick % 2, : 15 + tick % 2]), 0.2)
 
 
 def followed(looks):
     """Each look is a list of (x, score)."""
-    tracker = Tracker()
-    for tick, faces in enumerate(looks):
-        tracker.add([Face(Box(x, 0, 100, 100), score, "live") for x, score in faces], tick / 5)
-    return tracker
+    recording = Recording(0.5)
+    for tick, seen in enumerate(looks):
+        faces = tuple(Face(Box(x, 0, 100, 100), score, "live") for x, score in seen)
+        recording.add(look_at(tick), Finding(faces, min((face.score for face in faces), default=None)))
+    return recording.finding()
 
 
 LIVE, SPOOF = (0, 0.9), (400, 0.1)
@@ -38,7 +52,7 @@ def test_video_rule(looks, score):
 
 def test_faces_keep_their_tracks_whatever_their_order():
     looks = [[LIVE]] * 5 + [[LIVE, SPOOF], [SPOOF, LIVE]] * 3 + [[LIVE]] * 30
-    tracks = [(track.score, track.first_seen, track.last_seen) for track in followed(looks).tracks]
+    tracks = [(face.score, *face.seconds) for face in followed(looks).faces]
     assert tracks == [(0.9, 0, 8), (0.1, 1, 2)]
 
 
@@ -58,3 +72,36 @@ def test_no_crowd_hides_a_spoof_seen_three_times_running(looks, places):
     for look, x in zip(looks[-3:], places, strict=True):
         look.append((x, 0.1))
     assert followed(looks).score == 0.1
+
+
+def test_evidence_does_not_grow_with_time():
+    tracker, sizes = Tracker(), []
+    tracemalloc.start()
+    for tick in range(300):
+        tracker.add([Face(Box(0, 0, 9, 9), 0.9, "live")] * (1 + (tick % 20 == 0)), look_at(tick))
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert max(sizes[200:]) < max(sizes[:100]) + 40_000
+
+
+def lowest_of(spoofed, rate):
+    """The score of frames that are 0 where `spoofed`, and 1 elsewhere."""
+    scores = Scores()
+    for look in frame_looks(Frame(n, n / rate, PICTURES[0, :, :32]) for n in range(len(spoofed))):
+        scores.add(not spoofed[look.frame.index], look.length)
+    return scores.lowest
+
+
+@pytest.mark.parametrize("rate", [5, 10, 15, 25, 30])
+def test_a_spoof_of_six_tenths_of_a_second_counts_anywhere_and_one_of_two_tenths_nowhere(rate):
+    numbers = np.arange(3 * rate)
+    for start in range(0, round(2.4 * rate) + 1, 1 + rate // 20):
+        assert lowest_of((start <= numbers) & (numbers < start + round(0.6 * rate)), rate) == 0
+        assert lowest_of((start <= numbers) & (numbers < start + round(0.2 * rate)), rate) == 1
+
+
+@pytest.mark.parametrize("rate", [10, 25, 30])
+def test_no_rhythm_of_live_frames_hides_the_spoofs_between_them(rate):
+    numbers = np.arange(3 * rate)
+    for period in range(2, 9):
+        assert [lowest_of(numbers % period != phase, rate) for phase in range(period)] == [0] * period

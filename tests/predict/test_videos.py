@@ -1,15 +1,19 @@
 import functools
+import io
+import signal
 import struct
+from contextlib import suppress
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_media import CODECS, encode_video, looks_like, number_on, numbered, quadrants
+from made_media import CODECS, add_track, encode_video, looks_like, number_on, numbered, quadrants
 
-from iadg.media import Limits, MediaError, TooLargeError, Video, sample_frames
+from iadg.media import Limits, MediaError, TooLargeError, Video, is_video, sample_frames
 
 
 @functools.cache
@@ -67,13 +71,133 @@ def test_browser_recordings_have_no_length_in_the_header(container, codec, optio
     assert sampled(hundred_frames(container, codec, **options), 5) == ([10, 30, 50, 70, 90], [])
 
 
-@pytest.mark.parametrize("stated", [10, 5000])
-def test_a_wrong_frame_count_is_reported_and_ignored(stated):
+@pytest.mark.parametrize(("stated", "is_damage"), [(0, False), (10, False), (5000, True)])
+def test_a_wrong_frame_count_is_ignored_and_is_damage_if_frames_are_missing(stated, is_damage):
     avi = bytearray(hundred_frames("avi", "mpeg4"))
     struct.pack_into("<I", avi, avi.index(b"strh") + 40, stated)
     numbers, damage = sampled(avi, 5)
     assert numbers == [10, 30, 50, 70, 90]
-    assert "header states" in damage[0]
+    assert ["header states" in line for line in damage] == [True] * is_damage
+
+
+def damage_in(source):
+    try:
+        video = Video(source)
+        with video.reader(range(0, len(video), 5)) as read:
+            for number in range(0, len(video), 5):
+                read(number)
+    except MediaError as error:
+        return str(error)
+    return video.damage
+
+
+@functools.cache
+def noise_video(container, codec, **options):
+    frames = np.random.default_rng(0).integers(0, 256, (40, 48, 64, 3), np.uint8)
+    return encode_video(frames, container, codec, **options)
+
+
+BROWSERS = [("webm", "libvpx", {"live": "1"}), ("mp4", "libx264", {"movflags": "frag_keyframe+empty_moov"})]
+EVERY_KIND = [*((*kind, {}) for kind in CODECS), *BROWSERS, ("mpegts", "libx264", {"mpegts_m2ts_mode": "1"})]
+
+
+@pytest.mark.parametrize(("container", "codec", "options"), EVERY_KIND)
+def test_cuts_and_holes_are_found_in_every_container(container, codec, options):
+    content = noise_video(container, codec, **options)
+    assert damage_in(content) is None
+    hole = len(content) // 7 | 1
+    for start in (len(content) // 3 | 1, len(content) * 3 // 4 | 1):  # odd, to miss the edge of a packet
+        before, after = content[:start], content[start + hole :]
+        assert damage_in(before + bytes(hole) + after)
+        assert damage_in(before)
+        assert damage_in(before + bytes(len(content) - start))
+        if container not in ("h264", "hevc"):
+            assert damage_in(before + after)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"), [("mp4", "libx264"), ("matroska", "libx264"), ("avi", "mpeg4")]
+)
+def test_data_after_the_end_is_no_damage(container, codec):
+    for trailer in (bytes(300), b"a camera's own notes" * 20):
+        assert damage_in(noise_video(container, codec) + trailer) is None
+
+
+@pytest.mark.parametrize("container", ["mp4", "matroska", "avi", "mpegts", "flv"])
+def test_sound_may_run_longer_than_the_picture(container):
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        packets = add_track(output, numbered(10), "libx264")
+        sound = output.add_stream("aac", 8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 40_000), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        output.mux(packets + sound.encode(silence) + sound.encode())
+    assert damage_in(file) is None
+    assert Video(file).duration == pytest.approx(1, abs=0.11)
+
+
+@pytest.mark.parametrize("count", [1, 13, 14, 16])
+def test_whole_hevc_is_not_taken_for_cut_wherever_it_ends(count):
+    assert damage_in(encode_video(numbered(count), "hevc", "libx265")) is None
+
+
+class Failing(io.BytesIO):
+    """Raises in one call of `read` or `seek`."""
+
+    def __init__(self, content, call=None, error=None):
+        super().__init__(content)
+        self.calls, self.call, self.error = 0, call, error
+
+    def count(self):
+        self.calls += 1
+        if self.calls == self.call:
+            raise self.error
+
+    def read(self, size=-1):
+        self.count()
+        return super().read(size)
+
+    def seek(self, *place):
+        self.count()
+        return super().seek(*place)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("container", "codec"), [("mp4", "libx264"), ("mpegts", "mpeg2video"), ("h264", "libx264")]
+)
+def test_a_failed_read_is_damage_and_an_interrupt_ends_the_call(container, codec):
+    whole = Failing(content := noise_video(container, codec))
+    assert damage_in(whole) is None
+    for call in range(1, whole.calls + 1, 1 + whole.calls // 25):
+        assert "unplugged" in damage_in(Failing(content, call, OSError("unplugged")))
+        with pytest.raises(KeyboardInterrupt):
+            damage_in(Failing(content, call, KeyboardInterrupt()))
+
+
+def test_ctrl_c_ends_the_call_even_where_it_is_swallowed():
+    class Swallowing(Failing):
+        def count(self):
+            self.calls += 1
+            if self.calls == self.call:
+                with suppress(KeyboardInterrupt):
+                    signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Video(Swallowing(noise_video("mp4", "libx264"), 5))
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+
+
+def test_the_real_recordings_are_whole(shared):
+    paths = [
+        path
+        for folder in ("clips", "dim-videos", "head-turns")
+        for path in (shared / "data" / folder).iterdir()
+    ]
+    assert [Video(path).damage for path in paths if is_video(path)] == [None] * 6
 
 
 @pytest.mark.parametrize(
@@ -138,11 +262,6 @@ def test_mirrored_matrices_move_each_point_as_the_format_says(matrix):
     expected = np.zeros((np.ptp(down) + 1, np.ptp(across) + 1, 3), np.uint8)
     expected[down - down.min(), across - across.min()] = quadrants()
     assert looks_like(next(sample_frames(with_matrix(*matrix), 1)).pixels, expected)
-
-
-def test_a_clock_follows_a_variable_frame_rate():
-    video = Video(encode_video(numbered(5), "webm", "libvpx", rate=10, ticks=[0, 1, 2, 12, 13]))
-    assert video.shown_every(0.2).tolist() == [0, 2, 2, 2, 2, 2, 3]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class _Judged:
 @dataclass(frozen=True)
 class Face(_Judged):
     box: Box
-    """In the upright picture's pixels. In a video, where the face was when it scored lowest."""
+    """Inside the upright picture, in its pixels. In a video, where the face was when it scored lowest."""
     score: float
     verdict: Verdict
     seconds: tuple[float, float] | None = None
@@ -42,11 +42,11 @@ class Result(_Judged):
     threshold: float
     faces: tuple[Face, ...]
     reason: str | None
-    """Why there is no score."""
+    """Why there is no score, or why a frozen video is a `spoof`."""
     model: str
     """The model file's hash."""
     warning: str | None = None
-    """What is wrong with a video that could be read only in part."""
+    """What is wrong with a video that could be read only in part, and was a `spoof` in that part."""
 
     def to_dict(self) -> dict[str, Any]:
         notes = {"reason": self.reason, "warning": self.warning}

@@ -1,108 +1,115 @@
-"""The video rule: follow faces through time, and keep the lowest score that lasted more than a moment."""
+"""The evidence on each person: faces followed through time, in seconds and in constant memory."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 
+from iadg.inference.looks import LOOK_SECONDS, Look
 from iadg.inference.results import Face
+from iadg.inference.stillness import Stillness
 
-LOOK_SECONDS = 0.2
-# A level has lasted once LASTING_LOOKS of WINDOW_LOOKS in a row are at or below it.
-LASTING_LOOKS = 3
-WINDOW_LOOKS = 8
+# A score counts only if it was that low for 0.45 s of the last 0.6 s, or for 0.6 s of the last 1.6 s. The
+# first is the least that the looks can measure of an unbroken 0.6 s, and more than any two looks stand for.
+LASTING_SECONDS = 0.45
+_UNBROKEN = (LASTING_SECONDS, 0.6)
+_SCATTERED = (0.6, 1.6)
 _FORGET_SECONDS = 2.0
+_ROUNDING = 0.003
 
 
 def look_interval(duration: float) -> float:
-    """Seconds between looks. A very short video still gets a whole window of them."""
-    return min(LOOK_SECONDS, max(duration, 0.01) / WINDOW_LOOKS)
+    """Seconds between the frames to keep from a camera. A very short recording still gets eight."""
+    return min(LOOK_SECONDS, max(duration, 0.01) / 8)
+
+
+class Scores:
+    """A series of scores, each of which stood for some seconds. Time with no score is not counted."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._window: list[tuple[float, float]] = []
+        self._lowest = math.inf
+
+    def add(self, score: float, length: float) -> None:
+        self.seconds += length
+        self._window.append((score, length))
+        self._window = self._latest(_SCATTERED[1])[::-1]
+        self._lowest = min(self._lowest, self._low_for(*_UNBROKEN), self._low_for(*_SCATTERED))
+
+    @property
+    def recent(self) -> float:
+        """The lowest score that lasted just now. In a short series, that is at most the lower median."""
+        low_for, within = _SCATTERED
+        return min(self._low_for(*_UNBROKEN), self._low_for(min(low_for, self.seconds / 2), within))
+
+    @property
+    def lowest(self) -> float:
+        """The lowest score that ever lasted."""
+        return min(self._lowest, self.recent)
+
+    def _latest(self, seconds: float) -> list[tuple[float, float]]:
+        """The scores of the last `seconds` and how long each stood in them, newest first."""
+        latest = []
+        for score, stood in reversed(self._window):
+            if seconds > _ROUNDING:
+                latest.append((score, min(stood, seconds)))
+            seconds -= stood
+        return latest
+
+    def _low_for(self, seconds: float, within: float) -> float:
+        for score, stood in sorted(self._latest(within)):
+            seconds -= stood
+            if seconds <= _ROUNDING:
+                return score
+        return math.inf
 
 
 class Track:
-    """One face over time, in constant memory."""
+    """One face over time."""
 
-    def __init__(self, face: Face, seconds: float) -> None:
-        self.latest = self.lowest = face
-        self.first_seen = self.last_seen = seconds
-        self.frames = 0
-        self._window: deque[float] = deque(maxlen=WINDOW_LOOKS)
-        self._level = math.inf
+    def __init__(self, face: Face, look: Look) -> None:
+        self.latest = self.worst = face
+        self.first_seen = self.last_seen = look.frame.seconds
+        self.scores = Scores()
+        self.stillness = Stillness(look.frame.pixels, face.box)
+        self.has_frozen = False
 
-    def add(self, face: Face, seconds: float, looks: int) -> None:
-        self.latest, self.last_seen = face, seconds
-        self.lowest = min(self.lowest, face, key=lambda seen: seen.score)
-        self.frames += 1
-        for _ in range(min(looks, WINDOW_LOOKS)):
-            self._window.append(face.score)
-            if len(self._window) >= LASTING_LOOKS:
-                self._level = min(self._level, sorted(self._window)[LASTING_LOOKS - 1])
-
-    @property
-    def score(self) -> float:
-        if len(self._window) >= 2 * LASTING_LOOKS - 1:
-            return self._level
-        # Among so few looks, the third lowest would let a minority of high scores decide.
-        return sorted(self._window)[(len(self._window) - 1) // 2]
-
-    @property
-    def lasted(self) -> bool:
-        return len(self._window) >= LASTING_LOOKS
+    def add(self, face: Face, look: Look) -> None:
+        self.latest, self.last_seen = face, look.frame.seconds
+        self.worst = min(self.worst, face, key=lambda seen: seen.score)
+        self.scores.add(face.score, look.length)
+        self.stillness.add(look.frame.pixels, face.box, look.length)
+        self.has_frozen = self.has_frozen or self.stillness.is_frozen
 
 
 class Tracker:
-    """Takes the faces of a video's frames, in order."""
+    """Takes the faces of each look, in order, and keeps only those seen lately."""
 
     def __init__(self) -> None:
-        self._current: list[Track] = []
-        self._ended: list[Track] = []
-        # Each frame's lowest face, whoever it is, so that a spoof cannot hide in the tracks' mistakes.
-        self._lowest: Track | None = None
+        self.tracks: list[Track] = []
 
-    def add(self, faces: Sequence[Face], seconds: float, looks: int = 1) -> None:
-        """`looks` is more than one for a frame that stays on show for long."""
-        if not faces:
-            return
-        lowest = min(faces, key=lambda face: face.score)
-        self._lowest = self._lowest or Track(lowest, seconds)
-        self._lowest.add(lowest, seconds, looks)
+    def add(self, faces: Sequence[Face], look: Look) -> list[Track]:
+        """Returns the tracks that it forgot."""
+        gone = [track for track in self.tracks if look.frame.seconds - track.last_seen > _FORGET_SECONDS]
+        self.tracks = [track for track in self.tracks if track not in gone]
+        for track, face in self._match(faces, look):
+            track.add(face, look)
+        return gone
 
-        gone = [track for track in self._current if seconds - track.last_seen > _FORGET_SECONDS]
-        self._ended += [track for track in gone if track.lasted]
-        self._current = [track for track in self._current if track not in gone]
-        for track, face in self._match(faces, seconds):
-            track.add(face, seconds, looks)
-
-    def _match(self, faces: Sequence[Face], seconds: float) -> list[tuple[Track, Face]]:
+    def _match(self, faces: Sequence[Face], look: Look) -> list[tuple[Track, Face]]:
         """Nearest pairs first. No distance is too far, or a fast face would never last."""
 
         def cost(pair: tuple[Track, int]) -> float:
             track, box = pair[0], faces[pair[1]].box
-            return math.dist(track.latest.box.centre, box.centre) / box.side + seconds - track.last_seen
+            unseen = look.frame.seconds - track.last_seen
+            return math.dist(track.latest.box.centre, box.centre) / box.side + unseen
 
         matched: dict[int, Track] = {}
-        pairs = ((track, number) for track in self._current for number in range(len(faces)))
+        pairs = ((track, number) for track in self.tracks for number in range(len(faces)))
         for track, number in sorted(pairs, key=cost):
             if number not in matched and track not in matched.values():
                 matched[number] = track
         for number, face in enumerate(faces):
             if number not in matched:
-                matched[number] = Track(face, seconds)
-                self._current.append(matched[number])
+                matched[number] = Track(face, look)
+                self.tracks.append(matched[number])
         return [(track, faces[number]) for number, track in matched.items()]
-
-    @property
-    def frames_with_face(self) -> int:
-        return self._lowest.frames if self._lowest else 0
-
-    @property
-    def tracks(self) -> list[Track]:
-        """The faces that lasted, in order of appearance."""
-        lasting = (track for track in self._ended + self._current if track.lasted)
-        return sorted(lasting, key=lambda track: track.first_seen)
-
-    @property
-    def score(self) -> float | None:
-        """None if too few frames had a face."""
-        if self._lowest is None or self._lowest.frames < LASTING_LOOKS:
-            return None
-        return min(track.score for track in (self._lowest, *self.tracks))

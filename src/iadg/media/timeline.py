@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from iadg.media.framing import BROKEN
 from iadg.media.sources import MediaError, TooLargeError
 
 if TYPE_CHECKING:
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 # With the limit on seconds, this bounds the frames of a video whose clock stands still.
 _MAX_FRAME_RATE = 250
-_USUAL_FRAME_SECONDS = 1 / 25
-_SLACK_SECONDS = 0.25
-_SKIPPED_BYTES = 1024
-_BROKEN = "part of the file is broken"
+USUAL_FRAME_SECONDS = 1 / 25
+# Recorders time a file by the wall clock, which runs on after the last frame.
+_SLACK_SECONDS = 1.0
+# H.264 and HEVC escape every third zero byte, so within a frame this many are a hole.
+_HOLE = bytes(64)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Timeline:
     frame_packet: np.ndarray
     packet_is_key: np.ndarray
     damage: str | None
+    packets: int
+    """Of all streams, sound included."""
+    missing: float
+    """Seconds that the header states beyond the file's content."""
 
     def packet_frames(self) -> np.ndarray:
         """Each packet's frame, or -1 where an edit list hides it."""
@@ -67,27 +72,31 @@ def read_packets(container: InputContainer) -> Iterator[Packet | None]:
         yield None
 
 
+def format_name(container: InputContainer) -> str:
+    return container.format.name.split(",")[0]
+
+
 def scan(container: InputContainer, stream: VideoStream, max_seconds: float) -> Timeline:
-    times, keys, hidden = array("d"), array("b"), array("b")
-    tick = float(stream.time_base or 0)
-    damage, file_end, read_up_to = None, 0.0, math.inf
-    resyncs = container.format.name.startswith("matroska")
+    times, lengths, keys, hidden = array("d"), array("d"), array("b"), array("b")
+    damage, file_end, packets = None, 0.0, 0
+    escapes_zeros = stream.codec_context.name in ("h264", "hevc")
     for packet in read_packets(container):
         if packet is None or packet.is_corrupt:
-            damage = _BROKEN
+            damage = BROKEN
         if packet is None:
             break
+        packets += 1
         stamp = packet.dts if packet.pts is None else packet.pts
         unit = float(packet.time_base or 0)
-        if resyncs and packet.pos is not None:
-            # Its reader passes over a broken stretch in silence. A pause skips time, but no bytes.
-            if packet.pos - read_up_to > _SKIPPED_BYTES and (stamp or 0) * unit - file_end > _SLACK_SECONDS:
-                damage = _BROKEN
-            read_up_to = packet.pos + packet.size
-        file_end = max(file_end, ((stamp or 0) + (packet.duration or 0)) * unit)
-        if packet.stream.index != stream.index:
+        length = (packet.duration or 0) * unit
+        file_end = max(file_end, (stamp or 0) * unit + length)
+        if packet.stream_index != stream.index:
             continue
-        times.append(len(times) * _USUAL_FRAME_SECONDS if stamp is None else stamp * tick)
+        if escapes_zeros and _has_hole(bytes(packet)):
+            damage = BROKEN
+        following = times[-1] + (lengths[-1] or USUAL_FRAME_SECONDS) if times else 0.0
+        times.append(following if stamp is None else stamp * unit)
+        lengths.append(length)
         keys.append(packet.is_keyframe)
         hidden.append(packet.is_discard)
         # Stops early, with room for what an edit list hides; the exact length is checked below.
@@ -103,24 +112,34 @@ def scan(container: InputContainer, stream: VideoStream, max_seconds: float) -> 
     seconds = np.concatenate(([0.0], steps.cumsum()))
     if seconds[-1] > max_seconds:
         raise _too_long(max_seconds)
-    last_length = float(np.median(steps)) if len(steps) else _USUAL_FRAME_SECONDS
-    duration = float(seconds[-1]) + last_length
-    damage = damage or _header_fault(container, stream, duration, file_end + last_length)
-    return Timeline(seconds, duration, order, np.array(keys, bool), damage)
+    usual_length = float(np.median(steps)) if len(steps) else USUAL_FRAME_SECONDS
+    # Where frames are reordered, the length of the last one shown may be stored with one of the others.
+    last_group = order[np.cumsum(keys)[order] == np.cumsum(keys)[order[-1]]]
+    end = float((np.array(times) + np.array(lengths))[last_group].max())
+    if format_name(container) == "mov" and stream.duration:
+        end = min(end, float(((stream.start_time or 0) + stream.duration) * (stream.time_base or 0)))
+    duration = float(seconds[-1]) + max(end - times[order[-1]], usual_length)
+    missing = _missing_seconds(container, stream, duration, file_end + usual_length)
+    return Timeline(seconds, duration, order, np.array(keys, bool), damage, packets, missing)
+
+
+def _has_hole(packet: bytes) -> bool:
+    """Zeros after a frame's data are padding. Zeros at its start cover a length or a start code."""
+    return packet.startswith(_HOLE) or _HOLE in packet.rstrip(b"\0")
 
 
 def _too_long(max_seconds: float) -> TooLargeError:
     return TooLargeError(f"the video is longer than the limit of {max_seconds:g} s")
 
 
-def _header_fault(
+def _missing_seconds(
     container: InputContainer, stream: VideoStream, duration: float, file_end: float
-) -> str | None:
-    if container.format.name == "avi":
+) -> float:
+    if format_name(container) == "avi":
         # FFmpeg scales a cut AVI's duration to the size of the file, but leaves its frame count.
         stated, found = float(stream.frames * (stream.time_base or 0)), duration
-        wrong = abs(stated - found) > _SLACK_SECONDS
-    else:
+    elif format_name(container) in ("mov", "matroska", "flv"):
         stated, found = (container.duration or 0) / 1e6, file_end
-        wrong = stated - found > _SLACK_SECONDS
-    return f"the header states {stated:.1f} s, but the file holds {found:.1f} s" if wrong else None
+    else:
+        return 0  # the others state no length, and FFmpeg only guesses one
+    return stated - found if stated - found > _SLACK_SECONDS else 0

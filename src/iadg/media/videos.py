@@ -5,13 +5,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from iadg.media.framing import CUT, framing_fault
+from iadg.media.guarded import Readable, guarded
 from iadg.media.orientation import UNTURNED, Matrix, upright
-from iadg.media.sources import LIMITS, Encoded, Limits, MediaError, check_pixels, named, opened
-from iadg.media.timeline import read_packets, scan
+from iadg.media.sources import LIMITS, Encoded, Limits, MediaError, TooLargeError, check_pixels, named, opened
+from iadg.media.timeline import format_name, read_packets, scan
+from iadg.media.tracks import shown_tracks
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame, VideoStream
@@ -21,7 +25,10 @@ _MAX_FRAME_PIXELS = 36_000_000  # 8K
 _NEAR_FRAMES = 3
 _BROKEN = "some frames are broken"
 # A playlist or concat script would make FFmpeg open the files and URLs that it names.
-_CONTAINER_OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
+_CONTAINER_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,h264,hevc",
+    "protocol_whitelist": "none",
+}
 
 
 class Frame(NamedTuple):
@@ -30,16 +37,42 @@ class Frame(NamedTuple):
     pixels: np.ndarray
 
 
-class Video:
-    """A video's length and frames. `damage` says what is wrong with it, in full once frames were read."""
+# A frame's number, and the call that converts it. Most frames that are decoded are not needed in RGB.
+_Decoded = tuple[int, Callable[[], Frame]]
 
-    def __init__(self, source: Encoded, limits: Limits = LIMITS) -> None:
-        self._source = source
+
+class Video:
+    """One track's length and frames. `damage` says what is wrong with it, in full once frames were read.
+
+    `track` counts up to `tracks`, the number that a viewer could show, from the default one.
+    """
+
+    def __init__(self, source: Encoded, limits: Limits = LIMITS, track: int = 0) -> None:
+        self._source, self._track = source, track
         self._max_pixels = min(limits.pixels, _MAX_FRAME_PIXELS)
+        self.damage: str | None = None
+        self._has_frames = False
         with self._open() as (container, stream):
             self._timeline = scan(container, stream, limits.seconds)
-        self.damage = self._timeline.damage
+            self.tracks, kind = len(shown_tracks(container)), format_name(container)
+            codec = stream.codec_context.name
+        try:
+            with self._file() as file:
+                self._note(framing_fault(file, kind, self._timeline.packets))
+        except MediaError as error:
+            self._note_failure(error)
+        self._note(self._timeline.damage)
         self.duration = self._timeline.duration
+        if self._timeline.missing and not self.damage:
+            self.damage = f"the header states {self._timeline.missing:.1f} s more than the file holds"
+            # The file is otherwise whole, so a player may hold its last frame for that long.
+            self.duration += self._timeline.missing
+        self._is_raw = kind in ("h264", "hevc")
+        # In these, only decoding every frame shows that a stretch is missing.
+        self._decode_all = self._is_raw or kind == "mpeg"
+        # These state no frame's size, and HEVC's decoder takes half a frame without complaint.
+        self._hides_cut = codec == "hevc" and kind in ("hevc", "mpegts", "mpeg")
+        self.seconds = self._timeline.seconds
 
     def __len__(self) -> int:
         return len(self._timeline.seconds)
@@ -49,58 +82,110 @@ class Video:
         count = min(count, len(self))
         return (2 * np.arange(count) + 1) * len(self) // (2 * count)
 
-    def shown_every(self, seconds: float) -> np.ndarray:
-        """The number of the frame on show at each tick of a clock. A frame that stays long repeats."""
-        # Half a millisecond late, since Matroska rounds its times to milliseconds.
-        ticks = np.arange(0, max(self.duration - 1e-3, 1e-3), seconds) + 5e-4
-        return np.searchsorted(self._timeline.seconds, ticks, side="right") - 1
-
     def frames(self, numbers: Iterable[int]) -> Iterator[Frame]:
         """Those frames, once each and in order. The next that decodes stands in for one that does not."""
-        wanted = np.unique(np.fromiter(numbers, int))
-        served = yield from self._read(wanted, decode_all=False)
+        return (convert() for _, convert in self._decoded(np.unique(np.fromiter(numbers, int))))
+
+    @contextmanager
+    def reader(self, expected: Iterable[int]) -> Iterator[Callable[[int], Frame | None]]:
+        """Gives a frame for each number, in rising order, and afterwards checks that the video ends whole.
+
+        After the first number that was not `expected`, every frame is decoded.
+        """
+        planned = np.zeros(len(self), bool)
+        last_stored = int(self._timeline.frame_packet.argmax())
+        planned[list(expected)] = planned[last_stored] = True
+        decoded = self._decoded(np.flatnonzero(planned))
+        latest: _Decoded | None = None
+
+        def read(number: int) -> Frame | None:
+            nonlocal decoded, latest
+            if not planned[number]:
+                planned[number:] = True
+                decoded.close()
+                decoded = self._decoded(np.arange(number, len(self)))
+            if latest is None or latest[0] < number:
+                latest = next((frame for frame in decoded if frame[0] >= number), None)
+            return latest[1]() if latest else None
+
+        try:
+            yield read
+            for _ in decoded:
+                pass
+        finally:
+            decoded.close()
+        if self._hides_cut and not self.damage and not self._is_complete(last_stored):
+            self._note(CUT)
+
+    def _is_complete(self, number: int) -> bool:
+        """A whole frame decodes the same whatever bytes follow it."""
+        # From a little earlier, since a frame stored after a keyframe may lean on those before it.
+        wanted = np.arange(max(0, number - 16), number + 1)
+
+        def decoded(filler: bytes) -> list[bytes]:
+            with self._open() as (container, stream):
+                frames = self._decode(container, stream, wanted, filler)
+                return [frame.to_ndarray(format="gray").tobytes() for frame in frames if frame.pts == number]
+
+        plain, damage = decoded(b""), self.damage
+        filled = decoded(b"\xaa" * 64)
+        self.damage = damage  # what the decoder says of the filler is not about the file
+        return bool(plain) and plain == filled
+
+    def _decoded(self, wanted: np.ndarray) -> Generator[_Decoded, None, None]:
+        served = 0
+        if not self._decode_all:
+            served = yield from self._read(wanted, decode_all=False)
         if served < len(wanted):
             # Not every stream can be entered at its keyframes: some refresh the picture gradually.
             served += yield from self._read(wanted[served:], decode_all=True)
-        if len(wanted) and not served:
-            raise MediaError(named(self._source, "no frame of the video can be decoded"))
+        if len(wanted) and not self._has_frames:
+            raise MediaError(named(self._source, self.damage or "no frame of the video can be decoded"))
         if served < len(wanted) and wanted[served] < len(self) - _NEAR_FRAMES:
-            self.damage = self.damage or _BROKEN
+            self._note(_BROKEN)
 
-    def _read(self, wanted: np.ndarray, decode_all: bool) -> Generator[Frame, None, int]:
+    def _read(self, wanted: np.ndarray, decode_all: bool) -> Generator[_Decoded, None, int]:
         """Returns how many of `wanted` were served. Unless `decode_all`, stops at the first it misses."""
+        from av import FFmpegError
         from av.video.reformatter import VideoReformatter
 
         converter, matrix = VideoReformatter(), None
         served, index = 0, -1
+
+        def convert(frame: VideoFrame, index: int, aspect: float, matrix: Matrix) -> Frame:
+            try:
+                rgb = converter.reformat(frame, width=round(frame.width * aspect), format="rgb24")
+            except FFmpegError:
+                raise MediaError(named(self._source, "the video's colours cannot be converted")) from None
+            return Frame(index, float(self.seconds[index]), upright(rgb.to_ndarray(), matrix))
+
         with self._open() as (container, stream):
             # Beyond these bounds the tag is more likely wrong than the pixels that oblong.
             aspect = float(stream.sample_aspect_ratio or 1)
             aspect = aspect if 0.5 <= aspect <= 2 else 1
             for frame in self._decode(container, stream, np.arange(len(self)) if decode_all else wanted):
-                # AVI has no times of showing, so its reordered frames are counted instead.
-                index = min(max(frame.pts or 0, index + 1), len(self) - 1)
+                # AVI and raw video have no times of showing, so their reordered frames are counted instead.
+                index = min(max(0 if self._is_raw else frame.pts or 0, index + 1), len(self) - 1)
                 if served == len(wanted) or index < wanted[served]:
                     continue
                 if index > wanted[served] + _NEAR_FRAMES:
                     if not decode_all:
                         break
-                    self.damage = self.damage or _BROKEN
+                    self._note(_BROKEN)
                 check_pixels(frame.width, frame.height, self._max_pixels)
                 matrix = matrix or _display_matrix(frame)
-                rgb = converter.reformat(frame, width=round(frame.width * aspect), format="rgb24")
-                served = int(np.searchsorted(wanted, index, side="right"))
-                yield Frame(index, float(self._timeline.seconds[index]), upright(rgb.to_ndarray(), matrix))
+                served, self._has_frames = int(np.searchsorted(wanted, index, side="right")), True
+                yield index, partial(convert, frame, index, aspect, matrix)
         return served
 
     def _decode(
-        self, container: InputContainer, stream: VideoStream, wanted: np.ndarray
+        self, container: InputContainer, stream: VideoStream, wanted: np.ndarray, filler: bytes = b""
     ) -> Iterator[VideoFrame]:
         """Decodes from the keyframe before each wanted frame, and gives up at a false keyframe.
 
-        Each frame's `pts` is its number.
+        Each frame's `pts` is its number. `filler` replaces any padding at the end of the last packet.
         """
-        from av import FFmpegError
+        from av import FFmpegError, Packet
         from av.video.frame import PictureType
 
         decoder = stream.codec_context
@@ -116,17 +201,23 @@ class Video:
                     return frames
             except FFmpegError:
                 frames = []
-            self.damage = self.damage or _BROKEN
+            self._note(_BROKEN)
             return frames
 
         holding, needed = self._timeline.packets_for(wanted)
         ends_run = needed & ~np.append(needed[1:], False)
         numbers, entering = self._timeline.packet_frames(), False
         # Packets are passed over rather than sought past: that costs little and needs no index.
-        packets = (p for p in read_packets(container) if p is not None and p.stream.index == stream.index)
-        for position, packet in zip(range(len(np.trim_zeros(needed, "b"))), packets, strict=False):
+        packets = (p for p in read_packets(container) if p is not None and p.stream_index == stream.index)
+        for position in range(len(np.trim_zeros(needed, "b"))):
+            packet = next(packets, None)
+            if packet is None:
+                self._note(CUT)
+                return
             if not needed[position]:
                 continue
+            if filler and position == len(needed) - 1:
+                packet = Packet(bytes(packet).rstrip(b"\0") + filler)
             packet.pts = int(numbers[position])
             if can_skip:
                 decoder.skip_frame = "DEFAULT" if holding[position] else "NONREF"
@@ -141,12 +232,22 @@ class Video:
             entering = entering and not frames
             yield from frames
 
+    def _note(self, damage: str | None) -> None:
+        self.damage = self.damage or damage
+
+    def _note_failure(self, error: Exception) -> None:
+        self._note(f"reading failed ({' '.join(str(error).split()) or type(error).__name__})")
+
+    @contextmanager
+    def _file(self) -> Iterator[Readable]:
+        with opened(self._source) as file, guarded(file, self._note_failure) as safe:
+            yield safe
+
     @contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
         import av
-        from av.stream import Disposition
 
-        with opened(self._source) as file:
+        with self._file() as file:
             try:
                 with av.open(
                     file,
@@ -154,14 +255,21 @@ class Video:
                     options={"max_pixels": str(2 * _MAX_FRAME_PIXELS)},
                     container_options=_CONTAINER_OPTIONS,
                 ) as container:
-                    for stream in container.streams.video:
-                        if stream.codec_context and not stream.disposition & Disposition.attached_pic:
-                            check_pixels(stream.width, stream.height, self._max_pixels)
-                            yield container, stream
-                            return
-                    raise MediaError("the file has no video track that can be decoded")
+                    tracks = shown_tracks(container)[self._track :]
+                    if not tracks:
+                        raise MediaError("the file has no video track")
+                    decoder = tracks[0].codec_context
+                    if not decoder:
+                        raise MediaError("the file has a video track that cannot be decoded")
+                    check_pixels(decoder.width, decoder.height, self._max_pixels)
+                    yield container, tracks[0]
+            except TooLargeError:
+                raise
+            except MediaError as error:
+                raise MediaError(self.damage or str(error)) from None
             except (av.FFmpegError, OSError):
-                raise MediaError("not a readable MP4, MOV, AVI, MKV or WebM video") from None
+                formats = "MP4, MOV, AVI, MKV, WebM, FLV, MPEG, H.264 or HEVC"
+                raise MediaError(self.damage or f"not a readable {formats} video") from None
 
 
 def sample_frames(
