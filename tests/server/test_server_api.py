@@ -1,4 +1,6 @@
+import base64
 import hashlib
+import io
 import json
 import tempfile
 import threading
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from iadg.errors import UsageError
@@ -65,6 +68,16 @@ def test_unknown_and_repeated_fields_are_refused(client, photo):
     for query in ("threshold=0.99", "threshold"):
         assert_refused(client.post(f"/v1/predict?{query}", files={"file": photo}), 422, "'threshold'")
     assert len(post(client, photo, **{"x" * 900: "1"}).json()["reason"]) < 200
+
+
+def test_the_preview_shows_the_page_that_decided(client, portrait, encode, clip):
+    dark = Image.fromarray((portrait[:400] * 0.4).astype(np.uint8))
+    pages = encode(portrait, "TIFF", save_all=True, append_images=[dark])
+    answer = Prediction(**post(client, pages, preview="true").json())
+    assert (answer.verdict, answer.preview.width, answer.preview.height) == ("spoof", 512, 400)
+    shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(answer.preview.jpeg))), int)
+    assert np.abs(shown - dark).mean() < 3
+    assert "preview" not in post(client, clip, preview="true").json()
 
 
 def test_large_pictures_wait_for_each_other_and_hold_up_no_others(
