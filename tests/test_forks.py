@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -9,7 +10,7 @@ FORKING = """
 import os, signal, sys, threading, time
 import iadg
 
-path, photo = sys.argv[1:]
+path, photo, video = sys.argv[1:]
 model = iadg.load(path)
 local = threading.local()
 
@@ -41,10 +42,10 @@ def keep_predicting():
         turns.release()
 
 def decode():
-    assert model.predict(photo).score
+    assert model.predict(photo).score and model.predict(video).verdict != "error"
 
 def stall_the_decoders_import(event, arguments):
-    if event == "exec" and "JpegImagePlugin" in repr(arguments) and not importing.is_set():
+    if event == "import" and arguments[0].startswith("av.") and not importing.is_set():
         importing.set()
         time.sleep(0.2)
 
@@ -70,4 +71,5 @@ os._exit(0)
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_forked_child_predicts_and_exits_whatever_its_parent_was_doing(tmp_path, portrait, tiny_model):
     Image.fromarray(portrait).save(photo := tmp_path / "photo.jpg")
-    subprocess.run([sys.executable, "-c", FORKING, tiny_model, photo], check=True, timeout=120)
+    video = Path(__file__).with_name("predict") / "numbered_xvid.avi"
+    subprocess.run([sys.executable, "-c", FORKING, tiny_model, photo, video], check=True, timeout=120)

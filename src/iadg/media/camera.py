@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 # Linux picks the nearest mode that the camera has. macOS and Windows refuse all but an exact one.
-_MODES = ({"video_size": "640x480", "framerate": "30"}, {"video_size": "1280x720", "framerate": "30"}, {})
+_MODES: list[dict[str, str]] = [
+    {"video_size": "640x480", "framerate": "30"},
+    {"video_size": "1280x720", "framerate": "30"},
+    {},
+]
 _PATIENCE_SECONDS = 10
 
 _Deliveries = Queue[tuple[float, np.ndarray] | Exception]
