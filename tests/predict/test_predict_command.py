@@ -43,11 +43,11 @@ def predict(run_cli, tiny_model):
     return run
 
 
-def test_a_line_an_input_in_order_and_failures_stop_nothing(predict, save, portrait):
+def test_a_line_an_input_in_order_and_failures_stop_nothing(predict, save, filmed):
     save("z.jpg", 1)
     save("in/b.JPG", 0.4)
     save("in/sub/a.jpg", None)
-    Path("in/a.mp4").write_bytes(encode_video([scene(portrait, 1)] * 5))
+    Path("in/a.mp4").write_bytes(encode_video(filmed[:40:4]))
     for name in ("in/c.png", "in/._b.jpg", "in/Thumbs.db"):
         Path(name).write_text("not a picture")
     Path("in/sub/loop").symlink_to("..")
