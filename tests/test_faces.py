@@ -181,6 +181,7 @@ def test_real_faces_are_judged_in_everyday_conditions(portrait):
         "compressed": cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 5])[1], 1),
         "masked": cv2.fillPoly(frame.copy(), [mask], (150, 195, 225)),
         "bare": frame[75:225, 75:225],
+        "half profile": cv2.resize(np.dstack([skimage.data.camera()[40:260, 130:350]] * 3), (440, 440)),
     }
     for name, picture in conditions.items():
         boxes, reason = select_faces(picture, "all")

@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
     box: Box
     confidence: float
     roll: float
-    """Degrees by which the line between the eyes is turned clockwise."""
+    """Degrees by which the face is turned clockwise."""
 
     def placed(self, left: float, top: float, across: float, down: float) -> "Candidate":
         """In a picture whose corner is at (`left`, `top`) of this one, and is that many times as fine."""
@@ -61,9 +61,9 @@ class BlazeFace:
         offsets, logits = face_network(self.file)(canvas)
 
         found = np.flatnonzero(logits > _MIN_LOG_ODDS)
-        # Centre, extent, right eye, left eye.
-        points = offsets[0, found, :8].reshape(-1, 4, 2).astype(np.float64)
-        points[:, (0, 2, 3)] += self.anchors[found, None] - (left, top)
+        # Centre, extent, right eye, left eye, nose, mouth. Of the last four, only differences are used.
+        points = offsets[0, found, :12].reshape(-1, 6, 2).astype(np.float64)
+        points[:, 0] += self.anchors[found] - (left, top)
         confidence = 1 / (1 + np.exp(-logits[0, found, 0].astype(np.float64)))
         return _merge(points * (shape[1] / width, shape[0] / height), confidence)
 
@@ -81,13 +81,19 @@ def _merge(points: np.ndarray, confidence: np.ndarray) -> list[Candidate]:
         same = shared > _SAME_FACE_OVERLAP * (areas + areas[best] - shared)
         same[best] = True
         weights = unmerged * (same & clear if clear[best] else same)
-        x, y, width, height, *eyes = (weights @ points.reshape(-1, 8) / weights.sum()).tolist()
-        roll = math.degrees(math.atan2(eyes[3] - eyes[1], eyes[2] - eyes[0]))
-        candidates.append(
-            Candidate(Box(x - width / 2, y - height / 2, width, height), unmerged.item(best), roll)
-        )
+        merged = weights @ points.reshape(len(points), -1) / weights.sum()
+        candidates.append(_candidate(merged.view(complex).tolist(), unmerged.item(best)))
         unmerged[same] = 0
     return candidates
+
+
+def _candidate(points: list[complex], confidence: float) -> Candidate:
+    centre, extent, right_eye, left_eye, _, mouth = points
+    corner = centre - extent / 2
+    # In profile the eyes coincide, and only the line from them to the mouth tells the angle.
+    across = left_eye - right_eye + (mouth - (left_eye + right_eye) / 2) / 1j
+    roll = math.degrees(math.atan2(across.imag, across.real))
+    return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll)
 
 
 FULL_RANGE = BlazeFace(FULL_RANGE_FILE, 192, ((4, 1),))

@@ -14,7 +14,7 @@ from iadg.faces.resample import halved, shrink
 _MAX_ROLL = 50
 # The detectors take an upside-down face for an upright one, but on the development data never this surely.
 _SURELY_UPRIGHT = 0.9
-# Nor did they give this to what is no face, at the first look and at the second.
+# What is no face never got these, at a first look at the whole frame and at the second.
 _SURE, _SURE_CLOSE_UP = 0.82, 0.88
 # The mesh refuses many masked and blurred faces, so they count if both confidences and its log odds add up.
 _SURE_TOGETHER, _PRESENCE_WEIGHT = 1.25, 0.05
@@ -32,16 +32,16 @@ _MESH_FACE_SIDE = 128
 def confirmed(frame: np.ndarray, first: Candidate, rough: bool, known: list[Box]) -> Candidate | None:
     """The face with its true roll, or None if it is no face. A `rough` box is replaced by a closer one.
 
-    Less is asked while no face is `known`: a missed face rejects a person, but so does a false one beside them.
+    Less is asked while no face is `known`: a missed face rejects a person, and so does a false extra one.
     """
     if first.confidence >= _SURELY_UPRIGHT and abs(first.roll) <= _MAX_ROLL - 10 and not rough:
         return first
     looks = _each_way_up(frame, first.box)
     second = max(looks, key=_confidence, default=first._replace(confidence=0))
-    sure = first.confidence >= _SURE or second.confidence >= _SURE_CLOSE_UP
+    sure = (first.confidence >= _SURE and not rough) or second.confidence >= _SURE_CLOSE_UP
     # An eye or an ear of a large face can pass the mesh.
-    doubtful = rough or any(math.dist(first.box.centre, box.centre) < box.side / 2 for box in known)
-    if not sure and second.confidence < (_LIKELY if doubtful else _PLAUSIBLE):
+    on_a_face = any(math.dist(first.box.centre, box.centre) < 0.7 * box.side for box in known)
+    if not sure and second.confidence < (_SURE if on_a_face else _LIKELY if rough else _PLAUSIBLE):
         return None
     presence = functools.cache(functools.partial(_mesh_presence, frame))
     face = _right_way_up([first, *looks], presence)
