@@ -67,3 +67,22 @@ def test_without_bfloat16_or_vnni_the_bundled_model_scores_alike(tmp_path, portr
     precision, score = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=capped).split()
     assert precision == b"float32"
     assert float(score) == pytest.approx(iadg.load().predict(portrait).score, abs=0.05)
+
+
+FREED_OUT_OF_ORDER = """
+import gc, signal, sys
+from iadg.inference.network import Network
+
+first, second = Network(sys.argv[1]), Network(sys.argv[1])
+del first
+del second
+gc.collect()
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGINT)
+"""
+
+
+def test_signals_still_arrive_after_models_were_freed(tiny_model):
+    assert (
+        subprocess.check_output([sys.executable, "-c", FREED_OUT_OF_ORDER, tiny_model]).strip() == b"handled"
+    )

@@ -62,6 +62,12 @@ def has_bfloat16() -> bool:
     return core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
 
 
+def up_to(graph: Any, tensor: str) -> Any:
+    """The part of a graph that computes the tensor of that name. Raises KeyError if it has none."""
+    outputs = {name: output for node in graph.get_ops() for output in node.outputs() for name in output.names}
+    return openvino.Model([outputs[tensor]], graph.get_parameters())
+
+
 class Runner:
     """A compiled network with one input, which threads may share.
 
@@ -74,7 +80,7 @@ class Runner:
         self._local = threading.local()
         with between_forks():
             # A core that lived on would keep this network's threads for the next, even in a forked child.
-            own_core = openvino.Core()
+            own_core = _new_core()
             if digest:
                 self._compiled = _compile_once(own_core, model, digest, settings)
             else:
@@ -86,6 +92,18 @@ class Runner:
             if not hasattr(self._local, "request"):
                 self._local.request = self._compiled.create_infer_request()
             return self._local.request.infer([batch]).to_tuple()
+
+
+def _new_core() -> Any:
+    """Its CPU plugin gives the thread that loads it a stack for signals, and unmaps that when it is freed.
+
+    A thread could be left with a dead stack, and crash at Ctrl-C, so a thread that ends does the loading.
+    """
+    new = openvino.Core()
+    loader = threading.Thread(target=new.get_versions, args=["CPU"])
+    loader.start()
+    loader.join()
+    return new
 
 
 def compiled_folder() -> Path:

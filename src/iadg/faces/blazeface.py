@@ -37,7 +37,8 @@ class BlazeFace:
     grids: tuple[tuple[int, int], ...]
     """Stride and anchors a cell, for each output layer."""
 
-    @functools.cached_property
+    @property
+    @functools.cache  # noqa: B019 (cached_property takes a lock, which a fork could leave held)
     def anchors(self) -> np.ndarray:
         centres = []
         for stride, per_cell in self.grids:
