@@ -78,8 +78,8 @@ def test_the_video_rule_is_that_of_predict(recordings, tiny_model, portrait):
     video = data / "spoof/partly.mp4"
     with av.open(video, "w") as file:
         stream = file.add_stream("mpeg4", rate=5, width=256, height=256)
-        for brightness in [0.9] * 10 + [0.5] * 10:
-            pixels = (portrait[:256, 96:352] * brightness).astype("uint8")
+        for shift, brightness in enumerate([0.9] * 10 + [0.5] * 10):
+            pixels = (portrait[:256, 96 + shift : 352 + shift] * brightness).astype("uint8")
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
         file.mux(stream.encode())
     ends = [model.predict(path).score for path in (video, data / "live/a.bmp")]
@@ -126,7 +126,7 @@ def test_an_unreadable_file_is_named_and_the_rest_go_on(recordings, tiny_model, 
 def test_refusals_write_nothing(recordings, tiny_model, tmp_path, run_cli):
     data, out = recordings({"live/a.bmp": 1, "spoof/dark.bmp": 0}), tmp_path / "out.onnx"
     command = ("calibrate", data, "--out", out, "--model", tiny_model)
-    assert "no spoof file has a face" in run_cli(*command).stderr
+    assert "no spoof file with a face" in run_cli(*command).stderr
     assert "0.05 for 5%" in run_cli(*command, "--apcer", 5).stderr
     assert not out.exists()
     out.write_text("mine")

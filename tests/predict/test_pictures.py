@@ -184,6 +184,12 @@ def test_what_a_viewer_does_not_show_is_not_read():
     assert len(list(read_pictures(no_smaller))) == 2
 
 
+def with_palette(image):
+    indexed = image.convert("RGB").quantize(2)
+    indexed.putalpha(image.getchannel("A"))
+    return indexed
+
+
 @pytest.mark.parametrize(
     "kind", ["PNG", "WEBP", "TIFF", "AVIF", "JPEG2000", "HEIF", "array", "RGBa", "LA", "PA"]
 )
@@ -196,7 +202,7 @@ def test_transparency_is_shown_on_white_and_on_black(kind):
         "array": lambda: np.asarray(image),
         "RGBa": lambda: image.convert("RGBa"),
         "LA": lambda: image.convert("LA"),
-        "PA": lambda: image.convert("LA").convert("PA"),
+        "PA": lambda: with_palette(image),
     }
     source = made[kind]() if kind in made else encode_picture(image, kind)
     white, black = (frame.pixels[8, 8::16, 1].tolist() for frame in read_pictures(source))

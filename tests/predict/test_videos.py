@@ -249,7 +249,8 @@ def with_matrix(a, b, c, d):
 def test_rotation_agrees_with_opencv(tmp_path, matrix):
     path = tmp_path / "turned.mp4"
     path.write_bytes(with_matrix(*matrix))
-    expected = cv2.VideoCapture(str(path)).read()[1][..., ::-1]
+    (capture := cv2.VideoCapture(str(path))).set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    expected = capture.read()[1][..., ::-1]
     assert not looks_like(expected, quadrants())
     assert [looks_like(frame.pixels, expected) for frame in sample_frames(path, 3)] == [True] * 3
 

@@ -24,7 +24,7 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="module")
 def browser(portrait, encode, tmp_path_factory):
     camera = tmp_path_factory.mktemp("camera") / "portrait.mjpeg"
-    camera.write_bytes(encode(portrait[:288, 128:], "JPEG", quality=95) * 2)
+    camera.write_bytes(b"".join(encode(portrait[y : y + 288, 128:], "JPEG", quality=95) for y in range(3)))
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=CHROMIUM, args=[*FLAGS, f"--use-file-for-fake-video-capture={camera}"]
@@ -195,6 +195,27 @@ def test_the_camera_never_leaves_a_stale_verdict(visit, start, model, portrait):
     page.evaluate("camera.srcObject.getTracks()[0].dispatchEvent(new Event('ended'))")
     expect_nothing_live(page, "Not checked")
     assert "disconnected" in page.inner_text("#reason")
+
+
+STILL_CAMERA = """navigator.mediaDevices.getUserMedia = async () => {
+  const canvas = document.createElement("canvas"), pen = canvas.getContext("2d");
+  window.drawn = 0;
+  pen.fillStyle = "white";
+  setInterval(() => { pen.fillRect(0, 0, window.moving ? drawn : 9, 9); drawn += 1; }, 20);
+  return canvas.captureStream();
+}"""
+
+
+def test_a_camera_that_repeats_one_picture_gets_no_verdict(visit, client):
+    page, uploads = visit(client), []
+    page.on("request", lambda request: request.method == "POST" and uploads.append(request))
+    page.evaluate(f"() => {{ {STILL_CAMERA} }}")
+    page.get_by_role("button", name="Use the camera").click()
+    while page.evaluate("window.drawn ?? 0") < 40:
+        page.wait_for_timeout(100)
+    assert uploads == []
+    page.evaluate("window.moving = true")
+    expect_verdict(page, "No face")
 
 
 def test_a_refused_camera_says_so(visit, client):

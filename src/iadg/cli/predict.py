@@ -61,7 +61,7 @@ def predict(
 def _row(prediction: "Prediction") -> str:
     result = prediction.result
     score = "-" if result.score is None else f"{result.score:.4f}"
-    note = f"  ({result.reason})" if result.verdict == "no_face" else ""
+    note = f"  ({result.reason})" if result.reason and result.verdict != "error" else ""
     note += printable(f"  -> {prediction.annotated}") if prediction.annotated else ""
     name = printable(prediction.input)
     return _ROW.format(result.verdict, score, f"{result.threshold:.4f}", len(result.faces), name + note)

@@ -50,7 +50,7 @@ def read_folders(tree: Tree) -> Dataset:
     advice = f"no label in the names of {strays} (labels: {', '.join(LABEL_WORDS)})"
     if not records:
         if unlabelled:
-            advice += "; put recordings of real people in live/, and any attacks in spoof/"
+            advice += "; put real people in live/ and any attacks in spoof/, and name the folder above those"
         raise IadgError(
             f"{tree.root}: found no pictures or videos in folders named live and spoof inside it, "
             f"no manifest.csv and no known dataset{f'; {advice}' if unlabelled else ''}"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from iadg.datasets.cache import cached_store
 from iadg.datasets.guards import copies_in_test, leaks
-from iadg.datasets.layouts import existing, index
+from iadg.datasets.layouts import existing, in_split, index
 from iadg.datasets.prepared import LISTING, PATCHES, Prepared, is_prepared, load_prepared, save_listing
 from iadg.datasets.preview import contact_sheet
-from iadg.datasets.records import SPLIT_WORDS, DataOptions, Dataset
+from iadg.datasets.records import DataOptions, Dataset
 from iadg.datasets.store import JOURNAL, Store
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath, output_folder, write_whole
@@ -47,7 +47,7 @@ def open_data(
     data: StrPath, options: DataOptions | None = None, splits: Collection[str] | None = None
 ) -> Prepared:
     """A prepared folder as it is, or raw data through the cache. Only the given splits are worked on."""
-    return _open(data, options, lambda present: present if splits is None else splits)
+    return _open(data, options, lambda dataset: _splits_of(dataset) if splits is None else splits)
 
 
 def open_for_training(data: StrPath, options: DataOptions | None = None) -> Prepared:
@@ -62,27 +62,24 @@ def open_for_evaluation(
     data: StrPath, options: DataOptions | None = None, split: str | None = None
 ) -> Prepared:
     """The named split, or `all`. By default the test split if there is one, and otherwise everything."""
-    if split is None:
-        return _open(data, options, tested_splits)
-    if split.lower() == "all":
-        return open_data(data, options)
-    if split.lower() not in SPLIT_WORDS:
-        raise UsageError(f"unknown split {split!r}; choose from train, val, test and all")
-    return open_data(data, options, (SPLIT_WORDS[split.lower()],))
+    return _open(data, options, lambda dataset: _splits_of(in_split(dataset, split)))
 
 
 def tested_splits(present: set[str]) -> set[str]:
     return present & {"test"} or present
 
 
+def _splits_of(dataset: Dataset) -> set[str]:
+    return {record.split for record in dataset.records}
+
+
 def _open(
-    data: StrPath, options: DataOptions | None, choose: Callable[[set[str]], Collection[str]]
+    data: StrPath, options: DataOptions | None, choose: Callable[[Dataset], Collection[str]]
 ) -> Prepared:
     options, path = options or DataOptions(), existing(data)
 
     def wanted_of(dataset: Dataset) -> Collection[str]:
-        present = {record.split for record in dataset.records}
-        wanted = choose(present)
+        present, wanted = _splits_of(dataset), choose(dataset)
         if present.isdisjoint(wanted):
             has = f"only {' and '.join(sorted(present - {''}))}" if any(present) else "no splits"
             raise IadgError(f"{data} has no {' or '.join(filter(None, wanted))} split; it has {has}")

@@ -82,7 +82,7 @@ def choose_threshold(
         if not count["clips"]:
             cause = f"; {failures[0]['path']}: {failures[0]['reason']}" if failures else ""
             raise IadgError(
-                f"{names}: no {label} file has a face to judge, and both classes are needed{cause}"
+                f"{names}: there is no {label} file with a face, and both classes are needed{cause}"
             )
     threshold = before["eer_threshold"] if apcer is None else threshold_for(scores, apcer)
     after = measure(scores, threshold)
@@ -172,6 +172,6 @@ def _doubts(figures: Summary, apcer: float | None) -> list[str]:
     if figures["bpcer"] >= _HIGH_COST:
         notes.append(
             f"This threshold rejects {percent(figures['bpcer'])} of live files. "
-            "Train on such recordings: `iadg train --recipe fast`, or `--from` a run of your own."
+            "Fine-tune on such recordings with `iadg train --from open`, or from the model that you use."
         )
     return notes

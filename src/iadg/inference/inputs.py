@@ -11,10 +11,10 @@ from typing import Any
 from iadg.errors import IadgError
 from iadg.files import PREPARED_MARKER
 from iadg.inference.annotation import OutputNames, write_picture, write_video
+from iadg.inference.looks import LOOK_SECONDS
 from iadg.inference.model import Model
 from iadg.inference.results import Result
-from iadg.inference.tracking import look_interval
-from iadg.media import MediaError, Video, holds_video, is_media, is_video, read_picture
+from iadg.media import Frame, MediaError, Video, holds_video, is_media, is_video, read_picture
 from iadg.media.camera import record
 from iadg.parallel import ordered_map
 
@@ -98,8 +98,15 @@ def _judge_file(model: Model, name: str, face: str, target: Path | None) -> Pred
 
 def _watch_camera(model: Model, name: str, face: str, seconds: float, target: Path | None) -> Prediction:
     logging.getLogger(__name__).info("watching camera %s for %g s", name, seconds)
-    frames = record(int(name), seconds, look_interval(seconds))
-    result = model.predict_frames(frames, face)
+    frames: list[Frame] = []
+
+    def keeping_a_few() -> Iterator[Frame]:
+        for frame in record(int(name), seconds):
+            if target and frame.seconds >= len(frames) * LOOK_SECONDS:
+                frames.append(frame)
+            yield frame
+
+    result = model.predict_frames(keeping_a_few(), face)
     return _finish(name, result, lambda to: write_video(to, model.predict_each(frames, face), result), target)
 
 

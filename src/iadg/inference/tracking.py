@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from iadg.inference.looks import LOOK_SECONDS, Look
+from iadg.inference.looks import Look
 from iadg.inference.results import Face
 from iadg.inference.stillness import Stillness
 
@@ -14,11 +14,6 @@ _UNBROKEN = (LASTING_SECONDS, 0.6)
 _SCATTERED = (0.6, 1.6)
 _FORGET_SECONDS = 2.0
 _ROUNDING = 0.003
-
-
-def look_interval(duration: float) -> float:
-    """Seconds between the frames to keep from a camera. A very short recording still gets eight."""
-    return min(LOOK_SECONDS, max(duration, 0.01) / 8)
 
 
 class Scores:

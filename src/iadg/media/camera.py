@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from itertools import count
+from itertools import count, takewhile
 from queue import Empty, Queue
 from time import monotonic, sleep
 from typing import TYPE_CHECKING
@@ -30,19 +30,15 @@ _PATIENCE_SECONDS = 10
 _Deliveries = Queue[tuple[float, np.ndarray] | Exception]
 
 
-def record(camera: int, seconds: float, interval: float) -> list[Frame]:
-    """A frame every `interval` seconds."""
-    frames: list[Frame] = []
+def record(camera: int, seconds: float) -> Iterator[Frame]:
+    """Every frame of that many seconds."""
+    latest = 0.0
     with closing(camera_frames(camera)) as delivered:
-        # Every frame is read, or the driver would hand out stale ones.
-        for frame in delivered:
-            if frame.seconds >= seconds:
-                break
-            if frame.seconds >= len(frames) * interval:
-                frames.append(frame._replace(index=len(frames)))
-    if 2 * len(frames) * interval < seconds:
+        for frame in takewhile(lambda frame: frame.seconds < seconds, delivered):
+            latest = frame.seconds
+            yield frame
+    if 2 * latest < seconds:
         raise MediaError(f"camera {camera} gave no frames for most of the {seconds:g} s")
-    return frames
 
 
 def camera_frames(camera: int) -> Generator[Frame, None, None]:

@@ -6,7 +6,7 @@ from math import prod
 
 from PIL import ExifTags, Image
 
-from iadg.media.sources import Limits, TooLargeError, check_pixels
+from iadg.media.sources import Limits, MediaError, TooLargeError, check_pixels
 
 _TOTAL_PIXELS_FACTOR = 4
 # The bits of a TIFF's NewSubfileType. That for a depth map is from DNG.
@@ -35,6 +35,8 @@ def shown_in_heif(content: bytes, limits: Limits) -> Iterator[Image.Image]:
     from pillow_heif import open_heif
 
     images = sorted(open_heif(content), key=lambda image: not image.info["primary"])
+    if not images:
+        raise MediaError("the file holds no picture")
     _check_count(len(images), limits)
     for image in images:
         check_pixels(*image.size, limits.pixels)

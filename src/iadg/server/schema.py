@@ -33,10 +33,10 @@ class Prediction(BaseModel):
     threshold: float = Field(description="The lowest score that is accepted.")
     faces: list[Face] = Field(description="The faces that were large enough to judge.")
     model: str = Field(description="The SHA-256 of the model file.")
-    reason: str | None = Field(default=None, description="Why nothing was scored. Present for `no_face`.")
-    warning: str | None = Field(
-        default=None, description="Present for a video that could be read only in part."
+    reason: str | None = Field(
+        default=None, description="Present for `no_face`, and for a frozen video's `spoof`."
     )
+    warning: str | None = Field(default=None, description="Present for a damaged video that is a `spoof`.")
     preview: Preview | None = Field(default=None, description="Present for a picture, if it was asked for.")
 
 

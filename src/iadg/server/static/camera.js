@@ -28,8 +28,19 @@ export async function openCamera(video, signal, onEnded) {
   await video.play();
 }
 
-/** Waits for a new frame, so that a frozen camera cannot keep a verdict alive. */
-export async function nextFrame(video) {
+/** Waits for a frame that differs from the one before, so that a frozen camera gets no verdict. */
+export async function nextFrame(video, signal) {
+  const before = await bytesOf(await takeFrame(video));
+  while (!signal.aborted) {
+    const frame = await takeFrame(video);
+    if (differ(before, await bytesOf(frame))) return frame;
+  }
+}
+
+const bytesOf = async (blob) => new Uint8Array(await blob.arrayBuffer());
+const differ = (one, other) => one.length !== other.length || one.some((byte, at) => byte !== other[at]);
+
+async function takeFrame(video) {
   await new Promise((resolve) => video.requestVideoFrameCallback(resolve));
   canvas.width = video.videoWidth;
   canvas.height = video.videoHeight;

@@ -55,7 +55,8 @@ async function checkFrames(video, signal) {
   signal.addEventListener("abort", () => clearTimeout(expiry));
   while (!signal.aborted) {
     const paced = pause(FRAME_INTERVAL_MS);
-    const frame = await nextFrame(video);
+    const frame = await nextFrame(video, signal);
+    if (signal.aborted) return;
     const result = await predict(frame, { face: faceRule() }, { signal, patience: CAMERA_PATIENCE_SECONDS });
     if (signal.aborted) return;
     showCamera(video); // turning a phone changes the frame's shape
@@ -78,6 +79,7 @@ async function startCamera() {
     await openCamera(video, signal, () => begin(failure("The camera was disconnected.")));
     if (signal.aborted) return;
     showCamera(video);
+    showResult({ verdict: "waiting", reason: "Waiting for the camera's picture to move." });
     revealVerdict();
     await checkFrames(video, signal);
   } catch (error) {
