@@ -2,8 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 DATA ?= ../shared/data
+CAMERAS ?= nuaa phone selfie tv classroom monitor lab dim landscape broadcast
+RUNS ?= runs/models
+PEOPLE := $(DATA)/people/home $(DATA)/people/portraits
+EVERYONE := $(PEOPLE) $(addprefix $(DATA)/,$(CAMERAS))
+TRAIN = $(BIN)/iadg train --resume --recipe models/$(1).yaml --out $(RUNS)/$(1)
 
-.PHONY: demo test test-manual lint benchmark benchmark-gpu model
+.PHONY: demo test test-manual lint benchmark benchmark-gpu models
 
 demo: .venv/installed
 	$(BIN)/iadg demo
@@ -32,9 +37,13 @@ benchmark-gpu: .venv/installed
 	$(BIN)/python benchmarks/training.py --device cuda
 	$(BIN)/python benchmarks/inference.py --torch cuda
 
-model: .venv/installed
-	$(BIN)/iadg train $(addprefix $(DATA)/,nuaa phone selfie tv) --recipe src/iadg/inference/bundled.yaml --out runs/bundled --resume
-	cp runs/bundled/model.onnx src/iadg/inference/bundled.onnx
+models: .venv/installed
+	$(call TRAIN,open-teacher) $(PEOPLE)
+	$(call TRAIN,open) $(PEOPLE) --set teacher=$(RUNS)/open-teacher
+	$(call TRAIN,default-teacher) $(EVERYONE) --from $(RUNS)/open-teacher
+	$(call TRAIN,default) $(EVERYONE) --from $(RUNS)/open --set teacher=$(RUNS)/default-teacher
+	cp $(RUNS)/open/model.onnx src/iadg/inference/models/open.onnx
+	cp $(RUNS)/default/model.onnx src/iadg/inference/models/default.onnx
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,16 +1,20 @@
-"""The model that comes with the package, and what users first do with it."""
+"""The models that come with the package, and what users first do with them."""
 
 import io
 import json
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data
 
 import iadg
 from iadg.errors import UsageError
 from iadg.evaluation import evaluate
+from iadg.faces import Patch, crop, find_faces
 from iadg.media import sample_frames
+from iadg.simulation import ATTACKS, attack_scene, photographed
 
 
 @pytest.fixture(scope="module")
@@ -18,16 +22,52 @@ def model():
     return iadg.load()
 
 
-def test_it_is_small_and_carries_its_terms_and_sources(model):
-    assert model.path.stat().st_size <= 25e6
-    assert "research and evaluation only" in model.info.terms
-    assert model.info.provenance["trained_on"]["datasets"] == ["nuaa", "phone", "selfie", "tv"]
+@pytest.fixture(scope="module", params=["default", "open"])
+def either(request, model):
+    return model if request.param == "default" else iadg.load(request.param)
 
 
-def test_clips_from_a_camera_that_it_never_saw(model, shared):
-    live, spoof = (model.predict(shared / "data/clips" / name) for name in ("live.mov", "spoof.mp4"))
+def test_they_are_small_and_carry_their_terms_and_sources(either):
+    datasets, terms = set(either.info.provenance["trained_on"]["datasets"]), either.info.terms
+    assert either.path.stat().st_size <= 25e6
+    assert "HaGRID" in terms
+    if either.info.name == "open":
+        assert (datasets, "research" in terms) == ({"home", "portraits"}, False)
+    else:
+        assert (len(datasets), "studio" in datasets, "research and evaluation only" in terms) == (
+            12,
+            False,
+            True,
+        )
+
+
+def test_a_file_of_the_same_name_wins(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(tiny_model, "open")
+    assert iadg.load("open").info.name == "brightness"
+
+
+def test_the_portrait_is_live_and_attacks_on_it_are_not(either, portrait, rng):
+    assert either.predict(portrait).verdict == "live"
+    person, rule = Patch.cut(portrait, find_faces(portrait)[0]), either.info.crop
+    scenes = [photographed(attack_scene(person, person, kind, [rule], rng), rng) for kind in ATTACKS * 20]
+    assert (
+        either.score_crops(np.stack([crop(s, rule) for s in scenes])) >= either.info.threshold
+    ).mean() < 0.15
+
+
+def test_what_is_no_face_scores_low(either, rng):
+    shape = either.info.crop.shape
+    flat = [np.full(shape, level, np.uint8) for level in (0, 128, 255)]
+    things = [np.asarray(Image.fromarray(thing()).resize(shape[:2])) for thing in (data.coffee, data.chelsea)]
+    assert either.score_crops(np.stack([*flat, rng.integers(0, 256, shape, np.uint8)])).max() < 0.2
+    assert either.score_crops(np.stack(things)).max() < either.info.threshold
+
+
+def test_clips_from_a_camera_that_they_never_saw(either, shared):
+    live, spoof = (either.predict(shared / "data/clips" / name) for name in ("live.mov", "spoof.mp4"))
     assert (live.verdict, spoof.verdict) == ("live", "spoof")
-    assert (bool(live), bool(spoof), bool(model.predict(b"junk"))) == (True, False, False)
+    assert (bool(live), bool(spoof), bool(either.predict(b"junk"))) == (True, False, False)
 
 
 def test_brightness_and_face_size_are_no_shortcuts(model, shared):

@@ -11,10 +11,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
 import av
-import cv2
 import pytest
 import torch
 from pages import PAGES, ROOT, blocks, run_example
@@ -84,8 +82,14 @@ def here(files, tmp_path, monkeypatch, portrait):
     monkeypatch.chdir(tmp_path / "here")
     monkeypatch.setenv("IADG_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(run_demo, "__defaults__", (2,))
-    webcam = SimpleNamespace(isOpened=lambda: True, read=lambda: (True, portrait[..., ::-1]), release=bool)
-    monkeypatch.setattr(cv2, "VideoCapture", {0: webcam}.get)
+    monkeypatch.setattr("iadg.media.camera._device", lambda _: ("lavfi", "testsrc=size=64x48,realtime"))
+
+
+def shrinking(words):
+    if words[1] == "train" and not ("--recipe" in words or {"--resume", "runs/further"} & {*words}):
+        return ["--set=steps_per_epoch=1", "--set=batch_size=4"]  # it fine-tunes a model file
+    pretrained = ["--set=blocks=1"] * ("accurate" in words)
+    return SET_SHRUNK + ["--seeds=1"] * ("--seeds" in words) + pretrained
 
 
 class Terminal:
@@ -99,10 +103,11 @@ class Terminal:
             case ["iadg", "serve", *options]:
                 self.serve(options)
             case ["iadg", command, *_]:
-                added = SET_SHRUNK * (command in ("train", "benchmark", "ablate"))
-                added += ["--seeds=1"] * ("--seeds" in words) + ["--set=blocks=1"] * ("fast" in words)
+                added = shrinking(words) if command in ("train", "benchmark", "ablate") else []
                 result = self.run_cli(*words[1:], *added)
-                assert (result.exit_code, bool(result.stdout)) == (0, True), f"{line}\n{result.stderr}"
+                judged = (0, 3) if command == "predict" else (0,)
+                assert result.exit_code in judged, f"{line}\n{result.stderr}"
+                assert result.stdout
             case ["curl", *options, url]:
                 command = ["curl", "--noproxy", "*", *options, url.replace("127.0.0.1:8000", self.address)]
                 assert json.loads(subprocess.check_output(command))["verdict"] in ("live", "spoof")
@@ -117,9 +122,9 @@ class Terminal:
                     *SET_SHRUNK,
                 ]
                 assert b"Wrote" in subprocess.check_output(command)
-            case ["python", "benchmarks/accuracy.py", *_]:
-                added = ["--seeds", "0", "--variant", *SHRUNK, "blocks=1", "int8=false"]
-                assert b"mean" in subprocess.check_output([sys.executable, *words[1:], *added])
+            case ["python", "benchmarks/accuracy.py" | "benchmarks/conditions.py", *_]:
+                added = ["--cameras", "nuaa", "--model", "open"]
+                assert b"open" in subprocess.check_output([sys.executable, *words[1:], *added])
             case ["python", "benchmarks/inference.py", *_]:
                 assert b"int8" in subprocess.check_output([sys.executable, *words[1:], "--faces=4"])
             case ["make", target]:  # these are CI's own steps, or take many minutes

@@ -19,7 +19,7 @@ def load(
     *,
     threshold: float | None = None,
 ) -> Model:
-    """Loads a run folder or an .onnx file, or else the bundled model. `precision` may be "float32".
+    """Loads "default", "open", a run folder or an .onnx file. `precision` may be "float32".
 
     `device` may be "cuda", "cuda:N" or "mps", which need a run folder and the `train` extra.
     `threshold`, the lowest score that is live, replaces the model's own.

@@ -149,7 +149,7 @@ def test_quoted_figures_are_the_papers(shared):
     assert ablated == printed[len(ours) :]
 
 
-@pytest.mark.parametrize("base", ["paper", "narrow", "accurate"])
+@pytest.mark.parametrize("base", ["paper", "narrow", "frozen"])
 def test_the_twenty_rows_of_the_ablations_are_sixteen_configurations(base):
     tables = {number: ablation_recipes(number, base, {"epochs": 7}) for number in range(3, 8)}
     uses = Counter(str(settings_of(recipe)) for rows in tables.values() for recipe in rows.values())

@@ -124,7 +124,7 @@ def test_a_recipe_has_its_losses_and_reads_no_value_back(batch, monkeypatch, nam
     trainer.objective.to("meta")
     on_meta = batch._replace(domains=DOMAINS).to(torch.device("meta"))
     features = trainer.network.encode(*on_meta.inputs)
-    trainer.objective(features, *on_meta[1:], COUNTS.to("meta")).sum().backward()
+    trainer.objective(features, *on_meta[1:5], COUNTS.to("meta")).sum().backward()
 
 
 @pytest.mark.parametrize(("name", "style"), [("paper", "ssa"), ("released", "csa"), ("ssdg", "none")])
@@ -151,7 +151,7 @@ def test_the_released_arrangement_restyles_twice_and_takes_sigma_after_batchnorm
     objective.renew()
     network, mixer, features = objective.network, objective.mixer, objective.network.encode(*batch.inputs)
     torch.manual_seed(1)
-    terms = objective(features, *batch[1:], torch.tensor([3, 3]))
+    terms = objective(features, *batch[1:5], torch.tensor([3, 3]))
     torch.manual_seed(1)
     restyled = features.map
     for _ in range(2):

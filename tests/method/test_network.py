@@ -82,7 +82,7 @@ def test_eq_10_to_12(second_epoch, batch):
 
 def test_gradients_reach_the_kernel_generator_and_every_other_weight(second_epoch, batch):
     network = second_epoch.network
-    second_epoch.objective(network.encode(*batch.inputs), *batch[1:], torch.tensor([3, 3])).sum().backward()
+    second_epoch.objective(network.encode(*batch.inputs), *batch[1:5], torch.tensor([3, 3])).sum().backward()
     sizes = {name: weight.grad.abs().max() for name, weight in network.named_parameters()}
     assert sum("dynamic" in name for name in sizes) == 6
     assert [name for name, size in sizes.items() if not size > 1e-6] == []

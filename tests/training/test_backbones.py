@@ -25,7 +25,7 @@ SHORT = SMALL | {"epochs": 2, "steps_per_epoch": 2}
 @pytest.mark.parametrize("tuning", ["frozen", "lora", "full"])
 def test_tuning_decides_which_trunk_weights_learn(backbone, tuning):
     torch.manual_seed(0)
-    recipe = load_recipe("accurate", SMALL | {"backbone": backbone, "tuning": tuning, "precision": "float32"})
+    recipe = load_recipe("frozen", SMALL | {"backbone": backbone, "tuning": tuning, "precision": "float32"})
     trainer = Trainer(network := build_network(recipe), recipe)
     before = {name: value.clone() for name, value in network.state_dict().items()}
     views, labels = torch.randint(256, (4, 64, 64, 3), dtype=torch.uint8), torch.tensor([1, 1, 0, 0])
@@ -48,8 +48,16 @@ def test_tuning_decides_which_trunk_weights_learn(backbone, tuning):
     np.testing.assert_allclose([trainer.score([view])[0] for view in views.numpy()], scores, atol=1e-5)
 
 
+def test_only_the_last_tuned_blocks_learn():
+    network = build_network(load_recipe("frozen", SMALL | {"tuning": "full", "tuned_blocks": 2}))
+    learning = {
+        name.split(".")[1] for name, w in network.backbone.trunk.named_parameters() if w.requires_grad
+    }
+    assert (learning, len(network.backbone.trunk.blocks)) == ({"4", "5"}, 6)
+
+
 def test_clip_needs_only_its_name():
-    recipe = load_recipe("accurate", {"backbone": "vit_base_patch32_clip_224.openai", "blocks": 1})
+    recipe = load_recipe("frozen", {"backbone": "vit_base_patch32_clip_224.openai", "blocks": 1})
     network = build_network(recipe, pretrained=False)
     # The normalisation that OpenAI published.
     assert (network.backbone.mean.flatten() / 255).tolist() == pytest.approx(
@@ -61,7 +69,7 @@ def test_clip_needs_only_its_name():
 def test_weights_come_from_a_folder(tmp_path):
     stored = timm.create_model("test_vit").state_dict()
     save_file(stored, tmp_path / "model.safetensors")
-    trunk = build_network(load_recipe("accurate", SMALL | {"weights": str(tmp_path)})).backbone.trunk
+    trunk = build_network(load_recipe("frozen", SMALL | {"weights": str(tmp_path)})).backbone.trunk
     assert torch.equal(trunk.blocks[0].attn.qkv.weight, stored["blocks.0.attn.qkv.weight"])
 
 
@@ -71,15 +79,16 @@ def test_weights_come_from_a_folder(tmp_path):
         ({"backbone": "dino"}, "timm knows"),
         ({"weights": "/nowhere"}, "model.safetensors"),
         ({"blocks": 99}, "blocks"),
+        ({"backbone": "test_resnet", "tuning": "full", "tuned_blocks": 1}, "vision transformer"),
     ],
 )
 def test_a_wrong_backbone_gets_one_line(settings, message):
     with pytest.raises(UsageError, match=message):
-        build_network(load_recipe("accurate", SMALL | settings))
+        build_network(load_recipe("frozen", SMALL | settings))
 
 
 def test_kept_features_are_those_of_the_views_and_are_encoded_once(domains):
-    recipe, source = load_recipe("accurate", SHORT | {"precision": "float32"}), open_data(domains[0])
+    recipe, source = load_recipe("frozen", SHORT | {"precision": "float32"}), open_data(domains[0])
     trainer = Trainer(build_network(recipe), recipe)
     examples = Examples([(source, sample) for sample in source.samples if not sample.reason], recipe, 8)
     batches = trainer.batches(examples)
@@ -93,8 +102,8 @@ def test_kept_features_are_those_of_the_views_and_are_encoded_once(domains):
 
 def test_a_frozen_run_resumes_to_the_same_weights(domains, tmp_path, no_export):
     settings = SHORT | {"lr_step": 10}
-    train(domains[:1], tmp_path / "whole", "accurate", settings)
-    train(domains[:1], tmp_path / "halves", "accurate", settings | {"epochs": 1})
+    train(domains[:1], tmp_path / "whole", "frozen", settings)
+    train(domains[:1], tmp_path / "halves", "frozen", settings | {"epochs": 1})
     train(domains[:1], tmp_path / "halves", overrides={"epochs": 2}, resume=True)
     torch.testing.assert_close(
         *(Checkpoint.load(tmp_path / name).best for name in ("whole", "halves")), atol=0, rtol=0
@@ -103,7 +112,7 @@ def test_a_frozen_run_resumes_to_the_same_weights(domains, tmp_path, no_export):
 
 def test_a_lora_transformer_with_two_views_exports_in_int8(domains, tmp_path, portrait):
     settings = SHORT | {"tuning": "lora", "blocks": 2, "int8": True, "lr": 0.01}
-    model = iadg.load(train(domains[:1], tmp_path, "accurate", settings))
+    model = iadg.load(train(domains[:1], tmp_path, "frozen", settings))
     assert (model.info.precision, model.info.crop.shape) == ("int8", (64, 128, 3))
     crops = np.stack([portrait[row : row + 64, 160:288] for row in range(0, 400, 50)])
     expected = Checkpoint.load(tmp_path).network().eval()(torch.from_numpy(crops)).detach()
@@ -111,7 +120,7 @@ def test_a_lora_transformer_with_two_views_exports_in_int8(domains, tmp_path, po
 
 
 def test_a_dimmer_picture_has_the_same_features(portrait):
-    network, view = build_network(load_recipe("accurate", SMALL)), portrait[64:192:2, 160:288:2] // 4
+    network, view = build_network(load_recipe("frozen", SMALL)), portrait[64:192:2, 160:288:2] // 4
     bright, dim, other = network.encode(
         torch.tensor(np.stack([4 * view, 2 * view, 4 * view[..., ::-1]]))
     ).summary

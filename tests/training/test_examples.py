@@ -7,11 +7,11 @@ import pytest
 from iadg.datasets import open_data
 from iadg.faces import Box, CropRule, Patch, crop, crop_depth, find_faces
 from iadg.inference.network import Network
-from iadg.training.attacks import ATTACKS, simulate_attack
 from iadg.training.augment import recapture, reframe
 from iadg.training.batches import Batches
 from iadg.training.examples import Draw, Examples, is_live, plain_crops
 from iadg.training.recipe import load_recipe
+from iadg.training.stages import Teacher
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +47,24 @@ def test_simulated_attacks_come_from_live_frames_and_are_labelled_spoof(pairs):
         assert (example.label, example.target, example.depth.any()) == (0, 0, False)
 
 
+def test_live_frames_alone_give_half_a_batch_of_simulated_attacks(pairs):
+    live = [pair for pair in pairs if is_live(pair)]
+    recipe = load_recipe("narrow", {"simulate": 0.3, "batch_size": 6, "steps_per_epoch": 2})
+    assert [batch.labels.tolist() for batch in Batches(Examples(live, recipe, 8)).epoch(1)] == [
+        [1] * 3 + [0] * 3
+    ] * 2
+
+
+def test_draws_of_one_identity_give_one_example_whatever_else_is_trained_on(pairs):
+    """Or a benchmark's runs, which share encoded examples, would see rooms of their own target."""
+    recipe = load_recipe("narrow", {"simulate": 0.5})
+    few, more = Examples(pairs[:6], recipe, 8), Examples(pairs, recipe, 8)
+    draws = [Draw(place, True, variant) for place in range(6) for variant in range(4)]
+    shared = [draw for draw in draws if few.identity(draw) == more.identity(draw)]
+    assert 0 < len(shared) < len(draws)
+    assert all(np.array_equal(few.make(draw).view, more.make(draw).view) for draw in shared)
+
+
 def test_the_target_mixes_the_smoothed_label_with_the_teachers_score(pairs, tiny_model):
     recipe, teacher = (
         load_recipe("paper", {"label_smoothing": 0.2, "teacher_share": 0.25}),
@@ -54,7 +72,7 @@ def test_the_target_mixes_the_smoothed_label_with_the_teachers_score(pairs, tiny
     )
     opinion = teacher.score_crops(np.stack(list(plain_crops(pairs[:1], teacher.info.crop))))[0]
     assert is_live(pairs[0])
-    assert Examples(pairs, recipe, 8, teacher).make(Draw(0, False, 0)).target == pytest.approx(
+    assert Examples(pairs, recipe, 8, Teacher(tiny_model)).make(Draw(0, False, 0)).target == pytest.approx(
         0.75 * 0.9 + opinion / 4
     )
 
@@ -72,12 +90,10 @@ def test_depth_stays_under_the_face_through_augmentation(rng):
             assert (shown & labelled).sum() > 0.7 * (shown | labelled).sum()
 
 
-def test_augmentation_and_attacks_change_a_picture_but_keep_its_face(portrait, rng):
+def test_augmentation_changes_a_picture_but_keeps_its_face(portrait, rng):
     patch = Patch.cut(portrait, find_faces(portrait)[0])
     changed = [recapture(patch, rng) for _ in range(20)]
-    changed += [simulate_attack(patch, attack, rng) for attack in ATTACKS for _ in range(10)]
     for result in changed:
-        # The scene behind an attack may show a face too, as a holder's does.
         offsets = [math.dist(box.centre, result.box.centre) for box in find_faces(result.pixels)]
         assert min(offsets) < result.box.side / 5
-    assert len({result.pixels.tobytes() for result in changed}) > 28
+    assert len({result.pixels.tobytes() for result in changed}) > 10

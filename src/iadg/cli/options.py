@@ -22,7 +22,7 @@ Data = Annotated[
     typer.Argument(metavar="DATA...", help="Dataset folders, manifests or the output of `prepare`."),
 ]
 Model = Annotated[
-    Path | None, typer.Option("--model", help="A run folder or an .onnx file. Default: the bundled model.")
+    Path | None, typer.Option("--model", help="`default`, `open`, a run folder or an .onnx file.")
 ]
 Threshold = Annotated[
     float | None,
@@ -49,7 +49,9 @@ Frames = Annotated[int, typer.Option("--frames", min=1, help="Frames to take fro
 Recipe = Annotated[
     str | None,
     typer.Option(
-        "--recipe", metavar="NAME|FILE", help="paper (default), baseline, narrow, accurate, fast or YAML."
+        "--recipe",
+        metavar="NAME|FILE",
+        help="accurate, fast, paper, narrow, another of the manual's, or YAML.",
     ),
 ]
 Settings = Annotated[

@@ -1,5 +1,6 @@
 """`iadg train`."""
 
+import json
 import logging
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from iadg.cli import options
+from iadg.cli.evaluate import print_table
 from iadg.errors import printable, require_extra
 
 
@@ -17,7 +19,8 @@ def train(
     recipe: options.Recipe = None,
     settings: options.Settings = None,
     start_from: Annotated[
-        Path | None, typer.Option("--from", metavar="RUN", help="Fine-tune this run's weights.")
+        Path | None,
+        typer.Option("--from", metavar="MODEL", help="Fine-tune `open`, `default`, a model file or a run."),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
     layout: options.Layout = None,
@@ -25,10 +28,12 @@ def train(
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
 ) -> None:
-    """Train a model, choosing its checkpoint and threshold from this data alone."""
+    """Fine-tune a bundled model on your recordings, or train a recipe's network."""
     require_extra("train")
     from iadg import training
     from iadg.datasets import DataOptions
+    from iadg.training.comparison import as_table
+    from iadg.training.layout import COMPARISON
     from iadg.training.recipe import parse_overrides
 
     if resume and not out.exists():
@@ -39,3 +44,5 @@ def train(
     model = training.train(data, out, recipe, parse_overrides(settings or []), start_from, resume, reading)
     if os.environ.get("RANK", "0") == "0":  # once under torchrun
         print(printable(f"Wrote {model}"))
+    if (out / COMPARISON).is_file():
+        print_table(as_table(json.loads((out / COMPARISON).read_bytes())))

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from iadg.datasets import Prepared
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
-from iadg.faces import crop
 from iadg.files import StrPath, as_list
 from iadg.inference.network import Network
 from iadg.metrics import Scores
@@ -40,7 +39,7 @@ def score_patches(network: Network, pairs: Sequence[Pair]) -> NDArray[np.float64
         source, sample = pair
         if sample.reason:
             return np.nan
-        (value,) = network.score_crops(crop(source.patch(sample), network.info.crop)[None])
+        (value,) = network.score_crops(source.crop(sample, network.info.crop)[None])
         if np.isnan(value):
             raise IadgError(f"{network.path} gave no number from 0 to 1 for {sample.record.path}")
         return value

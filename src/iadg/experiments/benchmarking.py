@@ -100,6 +100,8 @@ def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) 
     if table not in paper.ABLATIONS:
         raise UsageError(f"Table {table} is no ablation; choose from {', '.join(map(str, paper.ABLATIONS))}")
     base, rows = load_recipe(recipe, overrides), {}
+    if base.probe_share == 1:
+        raise UsageError(f"{base.name} has none of the heads that the tables switch; try --recipe frozen")
     for variant in paper.VARIANTS[table]:
         changes = variant.changes(base)
         for key in changes.keys() & overrides.keys():

@@ -13,10 +13,10 @@ from iadg.evaluation import evaluate
 from iadg.faces import Box, Patch, find_faces
 from iadg.files import StrPath, output_folder
 from iadg.metrics import Summary
+from iadg.simulation import ATTACKS, effects, held_up
 from iadg.tables import write_table
-from iadg.training import camera, train
-from iadg.training.attacks import ATTACKS, simulate_attack
-from iadg.training.checkpoint import CHECKPOINT
+from iadg.training import train
+from iadg.training.layout import CHECKPOINT
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ class Camera:
     quality: int
 
     def capture(self, scene: np.ndarray, path: Path, rng: np.random.Generator) -> None:
-        pixels = camera.expose(camera.blur(scene, self.blur), np.array(self.white_balance), self.gamma)
+        pixels = effects.expose(effects.blur(scene, self.blur), np.array(self.white_balance), self.gamma)
         path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(camera.add_noise(pixels, self.noise, rng)).save(path, quality=self.quality)
+        Image.fromarray(effects.add_noise(pixels, self.noise, rng)).save(path, quality=self.quality)
 
 
 CAMERAS = {
@@ -62,10 +62,10 @@ def simulate_domains(folder: Path, clips: int = 24, frames: int = 4) -> list[Pat
             light, medium = rng.uniform(0.75, 1.15), rng.integers(2**32)
             for frame in range(frames):
                 scene = _posed(
-                    camera.expose(portrait, light, 1), face, *pose + rng.normal(0, (1.5, 0.02, 3, 3))
+                    effects.expose(portrait, light, 1), face, *pose + rng.normal(0, (1.5, 0.02, 3, 3))
                 )
                 if attack:  # the same print or screen throughout a clip
-                    scene = simulate_attack(scene, attack, np.random.default_rng(medium))
+                    scene = held_up(scene, Patch(portrait, face), attack, np.random.default_rng(medium))
                 path = f"{label}/{video}/{frame}.jpg"
                 device.capture(scene.pixels, folder / name / path, rng)
                 rows.append((path, label, video, attack))

@@ -98,7 +98,7 @@ def execute(run: Run, memory: Memory) -> None:
         if isinstance(method, Probe) and method.name == "shortcuts":
             figures[-1]["cues"] = _single_cues(method, target.faces)
     line = chosen_epoch(log)
-    threshold, origin = chosen_threshold(line)
+    threshold, origin = chosen_threshold(line, None if isinstance(method, Probe) else method.threshold)
     chosen = {"epoch": line["epoch"], "val_auc": line.get("val_auc")}
     run.save(facts | chosen | {"threshold": threshold, "threshold_source": origin, "targets": figures})
 
@@ -125,7 +125,7 @@ def _fit_probe(
     probe: Probe, sources: Sequence[Prepared], targets: Sequence[_Target]
 ) -> tuple[Log, list[Scores], dict[str, Any]]:
     """The one fit stands for a run of one epoch, so the same rules apply to it."""
-    split = split_sources(sources, probe.val_fraction, probe.seed)
+    split = split_sources(sources, probe.val_fraction, probe.seed, by_time=True)
     score = probe.fit(split.train)
     scores = [target.scores(score(target.faces)) for target in targets]
     line = {"epoch": 1} | watched_figures(scores)

@@ -12,15 +12,26 @@ from iadg.errors import IadgError
 from iadg.experiments.probes import Probe
 from iadg.experiments.protocols import Trial
 from iadg.files import write_whole
-from iadg.inference.network import Network
 from iadg.training.recipe import Recipe
+from iadg.training.stages import ModelParts
 
 Method = Recipe | Probe
 Result = dict[str, Any]
 
 FORMAT_VERSION = 1
 RUNS, RESULT = "runs", "result.json"
-_WITHOUT_EFFECT = {"name", "device", "compile", "int8"}
+_WITHOUT_EFFECT = {"name", "device", "compile", "int8", "unsure"}
+# Left out at their defaults, so that the runs of version 0.1 keep their folders.
+_LATER_KEYS = (
+    "tuned_blocks",
+    "trunk_pace",
+    "batch_norm",
+    "summary",
+    "view",
+    "teacher_rate",
+    "teacher_features",
+    "threshold",
+)
 
 
 def with_seed(method: Method, seed: int) -> Method:
@@ -34,8 +45,11 @@ def settings_of(method: Method) -> dict[str, Any]:
     if isinstance(method, Probe):
         return asdict(method)
     settings = method.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
+    for key in () if method.simulate else _LATER_KEYS:
+        if settings[key] == Recipe.model_fields[key].default:
+            del settings[key]
     if method.teacher:
-        settings["teacher"] = Network(method.teacher).digest
+        settings["teacher"] = ModelParts(method.teacher).digest
     if (weights := Path(method.weights, "model.safetensors")).is_file():
         with weights.open("rb") as file:
             settings["weights"] = hashlib.file_digest(file, "sha256").hexdigest()

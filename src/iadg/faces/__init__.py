@@ -16,7 +16,7 @@ from iadg.faces.resample import shrink
 from iadg.faces.rules import CROP_KINDS, CropRule, crop
 
 # Raise it when boxes, patches or depth maps change, so that no cache serves the old ones.
-FACES_VERSION = 1
+FACES_VERSION = 2
 
 __all__ = [
     "CROP_KINDS",

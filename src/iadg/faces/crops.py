@@ -94,9 +94,11 @@ def square(patch: Patch, scale: float) -> tuple[slice, slice]:
     return window(shape, patch.box, min(scale, min(shape[:2]) / patch.box.side))
 
 
-def crop_depth(depth: np.ndarray, patch: Patch, scale: float, size: int) -> np.ndarray:
-    """The uint8 (size, size) part of a patch's depth map that lies under its crop."""
-    return resample_depth(depth, patch.pixels.shape, square(patch, scale), (size, size))
+def crop_depth(depth: np.ndarray, patch: Patch, scale: float, size: int, kind: str = "box") -> np.ndarray:
+    """The uint8 (size, size) part of a patch's depth map that lies under its `box` or `scene` crop."""
+    shape = patch.pixels.shape
+    part = square(patch, scale) if kind == "box" else window(shape, patch.box, scale)
+    return resample_depth(depth, shape, part, (size, size))
 
 
 def resample_depth(

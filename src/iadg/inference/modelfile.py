@@ -9,9 +9,10 @@ from iadg.errors import IadgError, UsageError
 from iadg.faces import CROP_KINDS, MAX_CROP_SCALE, CropRule
 from iadg.files import StrPath, write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "iadg"
-BUNDLED = Path(__file__).with_name("bundled.onnx")
+BUNDLED = {name: Path(__file__).with_name("models") / f"{name}.onnx" for name in ("default", "open")}
+STAGE_PREFIXES = ("first/", "second/")
 MAX_CROP_SIZE, MAX_CROP_VIEWS = 1024, 16
 _MAX_BYTES = 2**31  # protobuf's
 
@@ -26,6 +27,10 @@ class ModelInfo:
     provenance: dict[str, Any] = field(default_factory=dict)
     precision: str = "float32"
     """How the graph computes: `float32` (which may run as bfloat16) or `int8`."""
+    unsure: tuple[float, float] | None = None
+    """With two stages: the first one's scores between which the second decides."""
+    spread: tuple[str, ...] = field(default=(), repr=False)
+    """For each stage, what fine-tuning needs to know of its training data."""
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, allow_nan=False)
@@ -41,6 +46,10 @@ class ModelInfo:
             rule = fields.pop("crop")
             if (kind := rule.get("kind", "box")) not in CROP_KINDS:
                 raise IadgError(f"{path} has a kind of crop that this iadg does not know: upgrade iadg")
+            if fields.get("unsure") is not None:
+                low, high = fields["unsure"]
+                fields["unsure"] = float(low), float(high)
+            fields["spread"] = tuple(fields.get("spread", ()))
             info = cls(CropRule(tuple(map(float, rule["scales"])), int(rule["size"]), kind), **fields)
             if kind == "landmarks" and info.threshold == 0:
                 raise IadgError(f"{path} has the threshold 0, which would accept faces without landmarks")
@@ -48,7 +57,7 @@ class ModelInfo:
             sound = 0 <= info.threshold < 1.001 and 0 < info.crop.size <= MAX_CROP_SIZE
             sound &= 0 < len(info.crop.scales) <= MAX_CROP_VIEWS
             sound &= all(0 < scale <= MAX_CROP_SCALE for scale in info.crop.scales)
-            texts = info.threshold_source, info.name, info.terms, info.precision
+            texts = info.threshold_source, info.name, info.terms, info.precision, *info.spread
             if sound and all(isinstance(text, str) for text in texts) and isinstance(info.provenance, dict):
                 return info
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
@@ -57,8 +66,10 @@ class ModelInfo:
 
 
 def model_path(model: StrPath | None) -> Path:
-    """The file that MODEL names: itself, a run folder's `model.onnx`, or the bundled one."""
-    path = BUNDLED if model is None else Path(model)
+    """The file that MODEL names: itself, a run folder's `model.onnx`, or else a bundled one."""
+    path = BUNDLED["default"] if model is None else Path(model)
+    if not path.exists():
+        path = BUNDLED.get(str(path).lower(), path)
     if path.is_dir():
         if not (path / "model.onnx").is_file():
             raise UsageError(
@@ -66,7 +77,7 @@ def model_path(model: StrPath | None) -> Path:
             )
         path /= "model.onnx"
     if not path.is_file():
-        raise UsageError(f"{path}: no such model file or run folder")
+        raise UsageError(f"{path}: no such model file or run folder; the bundled models are default and open")
     if path.stat().st_size >= _MAX_BYTES:
         raise IadgError(f"{path}: larger than the limit of 2 GB for an ONNX file")
     return path

@@ -8,8 +8,8 @@ import numpy as np
 
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
-from iadg.inference.modelfile import BUNDLED, METADATA_KEY, ModelInfo, model_path
-from iadg.runtime import Runner, core, has_bfloat16
+from iadg.inference.modelfile import BUNDLED, METADATA_KEY, STAGE_PREFIXES, ModelInfo, model_path
+from iadg.runtime import Runner, core, has_bfloat16, up_to
 
 
 class Network:
@@ -20,20 +20,23 @@ class Network:
         if precision not in ("auto", "float32"):
             raise UsageError(f"precision is `auto` or `float32`, not {precision!r}")
         self.path = model_path(model)
-        content = self.path.read_bytes()
-        self.digest = hashlib.sha256(content).hexdigest()
-        graph, self.info = _read(content, self.path)
-        self.precision = "bfloat16" if precision == "auto" and has_bfloat16() else "float32"
-        hint = {"bfloat16": "bf16", "float32": "f32"}[self.precision]
+        graph, self.info, self.digest = read_model(self.path.read_bytes(), self.path)
+        self.precision = _resolved(precision)
         # Users' own weights are not copied anywhere.
-        kept_as = self.digest if self.path == BUNDLED else None
+        kept_as = self.digest if self.path in BUNDLED.values() else None
         try:
             # One crop at a time: as fast as a batch on a CPU, and no score can depend on its batch.
             graph.reshape([1, *self.info.crop.shape])
-            self._run = Runner(graph, kept_as, INFERENCE_PRECISION_HINT=hint)
             if [list(output.shape) for output in graph.outputs] not in ([[1]], [[1, 1]]):
                 raise RuntimeError("not one score")
-        except RuntimeError:
+            if self.info.unsure:
+                first, second = (up_to(graph, f"{prefix}score") for prefix in STAGE_PREFIXES)
+                # In float32, the same faces reach the second stage on every processor.
+                self._first = compiled(first, kept_as and f"{kept_as} first", "float32")
+                self._second = compiled(second, kept_as, precision)
+            else:
+                self._first = compiled(graph, kept_as, precision)
+        except (RuntimeError, KeyError):
             raise IadgError(f"{self.path} holds a network that does not fit its own metadata") from None
 
     def score_crops(self, crops: np.ndarray) -> np.ndarray:
@@ -48,14 +51,29 @@ class Network:
         return np.array([score if 0 <= score <= 1 else np.nan for score in self._score(crops)], np.float64)
 
     def _score(self, crops: np.ndarray) -> list[float]:
-        return [self._run(crop[None])[0].item() for crop in crops]
+        return [self._score_one(crop[None]) for crop in crops]
+
+    def _score_one(self, batch: np.ndarray) -> float:
+        score, unsure = self._first(batch)[0].item(), self.info.unsure
+        return self._second(batch)[0].item() if unsure and unsure[0] < score < unsure[1] else score
 
 
-def _read(content: bytes, path: Path) -> tuple[Any, ModelInfo]:
+def compiled(graph: Any, kept_as: str | None, precision: str) -> Runner:
+    hint = {"bfloat16": "bf16", "float32": "f32"}[_resolved(precision)]
+    return Runner(graph, kept_as, INFERENCE_PRECISION_HINT=hint)
+
+
+def _resolved(precision: str) -> str:
+    return "bfloat16" if precision == "auto" and has_bfloat16() else "float32"
+
+
+def read_model(content: bytes, path: Path) -> tuple[Any, ModelInfo, str]:
+    """OpenVINO's graph, the metadata and the file's hash."""
     try:
         graph = core.read_model(content)
     except RuntimeError:
         raise IadgError(f"{path} is not an ONNX file, or is cut short") from None
     if not graph.has_rt_info(["framework", METADATA_KEY]):
         raise IadgError(f"{path} is not an iadg model: it carries no crop rule or threshold")
-    return graph, ModelInfo.from_json(graph.get_rt_info(["framework", METADATA_KEY]).astype(str), path)
+    info = ModelInfo.from_json(graph.get_rt_info(["framework", METADATA_KEY]).astype(str), path)
+    return graph, info, hashlib.sha256(content).hexdigest()

@@ -81,14 +81,20 @@ class Probe(nn.Module):
         self.register_buffer("deviation", torch.ones(channels))
         self.weight = nn.Parameter(torch.zeros(channels))
 
-    def standardise(self, summaries: Tensor) -> None:
-        """Centred on a balanced sample, the probe needs no bias."""
+    def standardise(self, summaries: Tensor, alike: bool = False) -> None:
+        """Centred on a balanced sample, the probe needs no bias.
+
+        `alike` scales all features by one number, for a trunk that is about to change them.
+        """
         self.mean.copy_(summaries.mean(0))
-        self.deviation.copy_(summaries.std(0) + 1e-3)
+        self.deviation.copy_((summaries.square().mean().sqrt() if alike else summaries.std(0)) + 1e-3)
+
+    def standardised(self, summary: Tensor) -> Tensor:
+        return (summary - self.mean) / self.deviation
 
     def forward(self, summary: Tensor) -> Tensor:
         """The log-odds of live (N,). Elementwise, so that autocast leaves it in float32."""
-        return ((summary - self.mean) / self.deviation * self.weight).sum(1)
+        return (self.standardised(summary) * self.weight).sum(1)
 
 
 class IADG(nn.Module):

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from iadg.nn.alternatives import IW
 from iadg.nn.backbones import Features
+from iadg.nn.imitation import Imitation
 from iadg.nn.layers import widen
 from iadg.nn.network import IADG
 from iadg.nn.released import Mixer, restyle_twice
@@ -27,6 +28,7 @@ class Objective(nn.Module):
         depth_weight: float,
         mixer: Mixer | None = None,
         ssdg: SSDG | None = None,
+        imitation: Imitation | None = None,
     ) -> None:
         super().__init__()
         self.network = network
@@ -35,7 +37,8 @@ class Objective(nn.Module):
         self.depth_weight = depth_weight
         self.mixer = mixer
         self.ssdg = ssdg
-        self.losses = LOSSES if ssdg is None else LOSSES + ssdg.LOSSES
+        self.imitation = imitation
+        self.losses = LOSSES + sum((part.LOSSES for part in (ssdg, imitation) if part is not None), ())
 
     @property
     def warming_up(self) -> bool:
@@ -50,8 +53,9 @@ class Objective(nn.Module):
         depth: Tensor,
         domains: Tensor | None,
         counts: Tensor,
+        lessons: Tensor | None = None,
     ) -> Tensor:
-        """The three terms of eq. 12 and any of SSDG's, in the order of `losses`.
+        """The three terms of eq. 12 and any of SSDG's or a teacher's, in the order of `losses`.
 
         `targets` (N,) is the P(live) to learn. `depth` (N, H, W) runs from 0 to 1, and is NaN for a sample
         without a map. Only SSDG has `domains` (N,). `counts` (2,) gives the spoof and live samples of the
@@ -79,9 +83,11 @@ class Objective(nn.Module):
                 whitening = self.aiaw(sigmas[0], sigmas[-1], labels, counts)  # eq. 9
             if self.ssdg is not None:
                 alignment = self.ssdg(embeddings[: len(labels)], labels, domains)
-        size = counts.sum()
+        size, imitation = counts.sum(), []
+        if self.imitation is not None and network.probe is not None:
+            imitation = [self.imitation(network.probe.standardised(features.summary), lessons) / size]
         return torch.stack(
-            [classification / size, self.depth_weight * depth_error / size, whitening, *alignment]
+            [classification / size, self.depth_weight * depth_error / size, whitening, *alignment, *imitation]
         )
 
     @torch.no_grad()

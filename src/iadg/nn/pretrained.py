@@ -19,10 +19,12 @@ _LORA_RANK = 8
 
 
 class TimmBackbone(Backbone):
-    """F is the trunk's last map through a residual DKG adapter; the summary, its pooled feature and mean.
+    """F is the trunk's last map through a residual DKG adapter; the summary, that map's mean.
+
+    `with_head` puts the trunk's own pooled feature before the mean.
 
     `weights` is `hub`, `none`, or a folder that holds `model.safetensors`. `blocks` keeps only a
-    transformer's first blocks.
+    transformer's first blocks, and `tuned_blocks` lets only its last ones learn.
     """
 
     mean: Tensor
@@ -36,6 +38,10 @@ class TimmBackbone(Backbone):
         weights: str = "hub",
         kernel: str = "dkg",
         blocks: int | None = None,
+        *,
+        with_head: bool = True,
+        tuned_blocks: int | None = None,
+        learn_statistics: bool = False,
     ) -> None:
         super().__init__()
         trunk = _create(name, image_size, weights).eval().requires_grad_(tuning == "full")
@@ -44,6 +50,11 @@ class TimmBackbone(Backbone):
             if not isinstance(self.trunk, VisionTransformer) or blocks > len(self.trunk.blocks):
                 raise UsageError(f"blocks={blocks} needs a vision transformer with at least that many blocks")
             self.trunk.blocks = self.trunk.blocks[:blocks]
+        if tuned_blocks is not None:
+            if not isinstance(self.trunk, VisionTransformer):
+                raise UsageError(f"tuned_blocks={tuned_blocks} needs a vision transformer")
+            self.trunk.requires_grad_(False).blocks[-tuned_blocks:].requires_grad_()
+        self._with_head, self._learn_statistics = with_head, learn_statistics
         self.frozen = tuning == "frozen"
         if tuning == "lora":
             _add_lora(self.trunk)
@@ -56,9 +67,9 @@ class TimmBackbone(Backbone):
         self.adapter = None if kernel == "none" else _adapter(self.channels, kernel)
 
     def train(self, mode: bool = True) -> Self:
-        """The trunk's BatchNorms keep their statistics, so that no sample depends on its batch."""
+        """Unless learnt, BatchNorms keep their statistics, so that no sample depends on its batch."""
         super().train(mode)
-        self.trunk.eval()
+        self.trunk.train(mode and self._learn_statistics)
         return self
 
     def encode(self, pixels: Tensor) -> Features:
@@ -67,8 +78,9 @@ class TimmBackbone(Backbone):
         final, (feature_map,) = self.trunk.forward_intermediates(
             (pixels - self.mean) / self.deviation, indices=1, norm=True, output_fmt="NCHW"
         )
-        pooled = self.trunk.forward_head(final, pre_logits=True)
-        summary = torch.cat([widen(pooled), widen(feature_map).mean((2, 3))], dim=1)
+        summary = widen(feature_map).mean((2, 3))
+        if self._with_head:
+            summary = torch.cat([widen(self.trunk.forward_head(final, pre_logits=True)), summary], dim=1)
         if feature_map.shape[2] < SMALLEST_MAP:
             feature_map = functional.interpolate(feature_map, SMALLEST_MAP, mode="bilinear")
         if torch.is_autocast_enabled(device := pixels.device.type):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from iadg.errors import UsageError
 from iadg.nn.alternatives import GIW, ISW, IW, SHM, SSA, MixStyle
 from iadg.nn.backbones import SMALLEST_MAP, Backbone, PaperBackbone
+from iadg.nn.imitation import Imitation
 from iadg.nn.network import IADG, WHITENED_CHANNELS
 from iadg.nn.objective import Objective
 from iadg.nn.released import Mixer
@@ -32,7 +33,15 @@ def build_network(recipe: Recipe, pretrained: bool = True) -> IADG:
 
         weights = recipe.weights if pretrained else "none"
         backbone = TimmBackbone(
-            recipe.backbone, recipe.image_size, recipe.tuning, weights, recipe.kernel, recipe.blocks
+            recipe.backbone,
+            recipe.image_size,
+            recipe.tuning,
+            weights,
+            recipe.kernel,
+            recipe.blocks,
+            with_head=recipe.summary == "both",
+            tuned_blocks=recipe.tuned_blocks,
+            learn_statistics=recipe.batch_norm == "learnt",
         )
     if backbone.size < SMALLEST_MAP:
         raise UsageError(f"backbone={recipe.backbone}: its map must be at least {SMALLEST_MAP} wide")
@@ -42,8 +51,8 @@ def build_network(recipe: Recipe, pretrained: bool = True) -> IADG:
     return IADG(backbone, recipe.width, recipe.probe_share, released, spherical)
 
 
-def build_objective(network: IADG, recipe: Recipe, sources: int = 1) -> Objective:
-    """Only SSDG uses the number of `sources`."""
+def build_objective(network: IADG, recipe: Recipe, sources: int = 1, lesson_size: int = 0) -> Objective:
+    """Only SSDG uses the number of `sources`. `lesson_size` counts the teacher's features to learn."""
     channels, mixer, ssdg = network.backbone.channels, None, None
     if recipe.arrangement == "released":
         mixer = Mixer(channels)
@@ -51,7 +60,13 @@ def build_objective(network: IADG, recipe: Recipe, sources: int = 1) -> Objectiv
         recipe.check_sources(sources)
         ssdg = SSDG(network.classifier.linear.in_features, sources)
     whitening = _whitening(recipe, WHITENED_CHANNELS if mixer is None else channels)
-    return Objective(network, _restyler(recipe, channels), whitening, recipe.depth_weight, mixer, ssdg)
+    imitation = None
+    if lesson_size and recipe.teacher_rate:
+        weight = recipe.teacher_features / recipe.teacher_rate
+        imitation = Imitation(network.backbone.summary_channels, lesson_size, weight)
+    return Objective(
+        network, _restyler(recipe, channels), whitening, recipe.depth_weight, mixer, ssdg, imitation
+    )
 
 
 def _restyler(recipe: Recipe, channels: int) -> Restyler | None:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from iadg.faces import Box, Patch, resample_depth, shrink, window
-from iadg.training import camera
+from iadg.simulation import effects
 
 _TIGHT_SHARE = 0.5
 _UNTOUCHED_SHARE = 0.35
@@ -36,16 +36,16 @@ def recapture(patch: Patch, rng: np.random.Generator) -> Patch:
         pixels = shrink(pixels, *(max(1, round(edge * zoom)) for edge in pixels.shape[1::-1]))
         box = Box(*(value * zoom for value in box))
     if rng.random() < 0.2:
-        pixels = camera.blur(pixels, box.side * rng.uniform(0.002, 0.008))
+        pixels = effects.blur(pixels, box.side * rng.uniform(0.002, 0.008))
     if rng.random() < 0.8:
         gain = np.exp(rng.uniform(-0.7, 0.35) + rng.normal(0, 0.04, 3))
-        pixels = camera.expose(pixels, gain, np.exp(rng.uniform(-0.35, 0.3)))
-        pixels = camera.saturate(pixels, rng.uniform(0.75, 1.3))
+        pixels = effects.expose(pixels, gain, np.exp(rng.uniform(-0.35, 0.3)))
+        pixels = effects.saturate(pixels, rng.uniform(0.75, 1.3))
     if rng.random() < 0.4:  # a cheap lens lifts the blacks, much as a print does
         haze = rng.uniform(0, 0.15)
-        pixels = camera.apply_curves(pixels, haze + rng.uniform(0.65, 1 - haze) * camera.LEVELS)
+        pixels = effects.apply_curves(pixels, haze + rng.uniform(0.65, 1 - haze) * effects.LEVELS)
     if rng.random() < 0.25:
-        pixels = camera.add_noise(pixels, rng.uniform(1, 6), rng)
+        pixels = effects.add_noise(pixels, rng.uniform(1, 6), rng)
     if rng.random() < 0.35:
-        pixels = camera.compress(pixels, int(rng.integers(35, 96)))
+        pixels = effects.compress(pixels, int(rng.integers(35, 96)))
     return Patch(pixels, box)

@@ -27,15 +27,17 @@ class Batch(NamedTuple):
     targets: Tensor
     depth: Tensor
     domains: Tensor | None = None
+    lessons: Tensor | None = None
 
     @classmethod
     def of(cls, columns: Iterable[Tensor]) -> "Batch":
-        *inputs, labels, targets, depth = columns
-        return cls(tuple(inputs), labels, targets, depth)
+        *inputs, labels, targets, depth, lessons = columns
+        return cls(tuple(inputs), labels, targets, depth, lessons=lessons)
 
     @property
     def columns(self) -> tuple[Tensor, ...]:
-        return *self.inputs, self.labels, self.targets, self.depth
+        lessons = self.targets.new_empty(len(self.targets), 0) if self.lessons is None else self.lessons
+        return *self.inputs, self.labels, self.targets, self.depth, lessons
 
     def to(self, device: torch.device) -> "Batch":
         domains = None if self.domains is None else moved(self.domains, device)
@@ -62,13 +64,15 @@ class Batches:
         recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, epoch])
         half = recipe.batch_size // 2
         live = self._deal(self._live, (self.steps, half), rng)
-        spoof = self._deal(self._spoof, (self.steps, recipe.batch_size - half), rng)
+        # Without real attacks, all are simulated.
+        share, attacks = (recipe.simulate, self._spoof) if len(self._spoof) else (1, self._live)
+        spoof = self._deal(attacks, (self.steps, recipe.batch_size - half), rng)
         places = np.hstack([live, spoof])
-        simulated = rng.random(places.shape) < recipe.simulate * (np.arange(recipe.batch_size) >= half)
+        simulated = rng.random(places.shape) < share * (np.arange(recipe.batch_size) >= half)
         places[simulated] = rng.choice(self._live, simulated.sum())
         # Simulated attacks are drawn less often, so fewer variants repeat them as often as the rest.
         choices = recipe.variants or 2**31
-        variants = rng.integers(np.where(simulated, max(1, round(choices * recipe.simulate)), choices))
+        variants = rng.integers(np.where(simulated, max(1, round(choices * share)), choices))
         for row in zip(places, simulated, variants, strict=True):
             yield list(map(Draw, *(column[ranks.own_rows()].tolist() for column in row)))
 

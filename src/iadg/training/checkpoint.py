@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -13,11 +14,11 @@ from iadg.errors import IadgError, UsageError
 from iadg.files import write_whole
 from iadg.nn.network import IADG
 from iadg.training.assembly import build_network
+from iadg.training.layout import CHECKPOINT, is_tuned
 from iadg.training.recipe import Recipe
 
-FORMAT_VERSION = 1
-CHECKPOINT = "checkpoint.safetensors"
-_GROUPS = ("last", "best", "optimizer")
+FORMAT_VERSION = 2
+_GROUPS = ("last", "best", "optimizer", "files")
 
 
 @dataclass
@@ -31,6 +32,16 @@ class Checkpoint:
     best: dict[str, Tensor] = field(default_factory=dict)
     """The network of the epoch that the sources chose; before the first, that of the run started from."""
     optimizer: dict[str, Tensor] = field(default_factory=dict)
+    files: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def second_stage(self) -> bytes | None:
+        """The teacher's model file, where the recipe makes it the second stage."""
+        return self.files["second_stage"].numpy().tobytes() if self.files else None
+
+    @second_stage.setter
+    def second_stage(self, content: bytes) -> None:
+        self.files["second_stage"] = torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
     def network(self, recipe: Recipe | None = None) -> IADG:
         """With the chosen epoch's weights, which include any pretrained ones."""
@@ -62,6 +73,10 @@ class Checkpoint:
     @classmethod
     def load(cls, run: Path) -> "Checkpoint":
         path = run / CHECKPOINT
+        if is_tuned(run):
+            raise UsageError(
+                f"{run} is a fine-tuned model file, with no checkpoint; `iadg calibrate` sets its threshold"
+            )
         if not path.is_file():
             raise UsageError(f"{run} is not a run folder with a {CHECKPOINT}, as `iadg train` writes")
         try:

@@ -16,6 +16,7 @@ from iadg.inference import Model
 from iadg.inference.modelfile import write_model
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.export import calibration_crops, export_checkpoint, turn_to_int8
+from iadg.training.layout import is_tuned
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,11 @@ class Int8Change:
 def export(run: StrPath, out: StrPath, *, overwrite: bool = False) -> None:
     """`overwrite` allows `out` to be a calibrated model."""
     check_destination(out, overwrite)
-    log.info("%s", export_checkpoint(Checkpoint.load(Path(run)), Path(out)))
+    if is_tuned(Path(run)):
+        tuned = Model(run)
+        write_model(tuned.path.read_bytes(), tuned.info, out)
+    else:
+        log.info("%s", export_checkpoint(Checkpoint.load(Path(run)), Path(out)))
 
 
 def export_int8(

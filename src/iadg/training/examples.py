@@ -1,23 +1,26 @@
 """One training example: a frame, perhaps turned into an attack, perhaps augmented, and cropped."""
 
-import functools
+import bisect
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from iadg.datasets.splits import Pair
 from iadg.faces import CropRule, Patch, crop, crop_depth
-from iadg.inference.network import Network
 from iadg.parallel import ordered_map
-from iadg.training.attacks import ATTACKS, simulate_attack
+from iadg.simulation import ATTACKS, attack_scene, live_scene, photographed, recorded_scene
 from iadg.training.augment import recapture, reframe
 from iadg.training.recipe import Recipe
+from iadg.training.stages import Teacher
 
-# Decoded patches that stay in memory: about a gigabyte, and all of a small dataset.
-_PATCHES_KEPT = 1536
+# Decoded patches that stay in memory: all of a few thousand frames.
+_KEPT_BYTES = 3 * 2**30
 _FLAT = np.zeros((1, 1), np.uint8)
+_SIMULATED_KINDS = {"replay": 0.54, "print": 0.4, "drawing": 0.04, "nothing": 0.02}
 
 
 class Draw(NamedTuple):
@@ -36,6 +39,8 @@ class Example(NamedTuple):
     """The P(live) to learn."""
     depth: np.ndarray
     """(D, D) from 0 to 1, and NaN for a live face without a map."""
+    lesson: np.ndarray
+    """The teacher's features, if they are learnt. NaN where it was not asked."""
 
 
 def is_live(pair: Pair) -> bool:
@@ -44,49 +49,118 @@ def is_live(pair: Pair) -> bool:
 
 class Examples:
     def __init__(
-        self, pairs: Sequence[Pair], recipe: Recipe, depth_size: int, teacher: Network | None = None
+        self, pairs: Sequence[Pair], recipe: Recipe, depth_size: int, teacher: Teacher | None = None
     ) -> None:
         self.pairs, self.recipe = pairs, recipe
         self._depth_size, self._teacher = depth_size, teacher
-        # Only where decoding would be a noticeable share of a step, and a hit is likely.
+        for source in dict.fromkeys(source for source, _ in pairs):
+            for rule in self._rules(taught=teacher is not None):
+                source.check_holds(rule)
+        # Only where decoding would be a noticeable share of a step.
         light = recipe.backbone == "paper" and recipe.image_size * recipe.width <= 128
-        worth_keeping = light and len(pairs) <= 2 * _PATCHES_KEPT
-        self._read = functools.lru_cache(_PATCHES_KEPT * worth_keeping)(self._read_from_disk)
+        self._free_bytes = _KEPT_BYTES if light or recipe.simulate else 0
+        self._kept: dict[int, tuple[Patch, np.ndarray | None]] = {}
+        self._rooms = sorted(
+            (_mark(*self._seed(place)), place) for place, p in enumerate(pairs) if is_live(p)
+        )
 
-    def identity(self, draw: Draw) -> tuple[str, int, str, bool, int]:
+    def identity(self, draw: Draw) -> Hashable:
         """Under one recipe, draws with the same identity give the same example, in any run."""
-        sample = self.pairs[draw.place][1]
-        return sample.key, sample.frame, sample.record.label, draw.simulated, draw.variant
+        places = [draw.place, self._room(draw)] if self.recipe.simulate else [draw.place]
+        samples = (self.pairs[place][1] for place in places)
+        return *((s.key, s.frame, s.record.label) for s in samples), draw.simulated, draw.variant
 
     def make(self, draw: Draw) -> Example:
-        recipe, pair = self.recipe, self.pairs[draw.place]
-        frame = [zlib.crc32(pair[1].digest.encode()), pair[1].frame]
+        recipe, frame = self.recipe, self._seed(draw.place)
         rng = np.random.default_rng([recipe.seed, *frame, int(draw.simulated), draw.variant])
-        live = is_live(pair) and not draw.simulated
+        live = is_live(self.pairs[draw.place]) and not draw.simulated
+        taught = self._teacher is not None and (
+            recipe.teacher_rate == 1 or rng.random() < recipe.teacher_rate
+        )
         patch, depth = self._read(draw.place)
         unlabelled = live and depth is None
         depth = depth if live and depth is not None else _FLAT
-        if draw.simulated:
-            patch = simulate_attack(patch, rng.choice(ATTACKS), rng)
-        if recipe.augment:
+        if recipe.simulate:
+            patch, depth = self._scene(draw, patch, depth, self._rules(taught), rng)
+        elif recipe.augment:
             patch, depth = reframe(patch, depth, rng)
             patch = recapture(patch, rng)
 
         target = live + recipe.label_smoothing * (0.5 - live)
-        if self._teacher is not None:
-            opinion = self._teacher.score_crops(crop(patch, self._teacher.info.crop)[None])[0]
-            target += recipe.teacher_share * (opinion - target)
         scale = recipe.crops[(draw.variant + frame[0]) % len(recipe.crops)]
-        depth = crop_depth(depth, patch, scale, self._depth_size) / np.float32(np.nan if unlabelled else 255)
-        return Example(
-            crop(patch, CropRule((scale,), recipe.image_size)), int(live), np.float32(target), depth
-        )
+        view = crop(patch, rule := replace(recipe.crop_rule, scales=(scale,)))
+        lesson = np.full(lesson_size(recipe, self._teacher), np.nan, np.float32)
+        if self._teacher is not None and taught:
+            wanted = self._teacher.info.crop
+            opinion, features = self._teacher.stage(view if wanted == rule else crop(patch, wanted))
+            target += recipe.teacher_share * (opinion - target)
+            lesson = features[: len(lesson)]
+        depth = crop_depth(depth, patch, scale, self._depth_size, recipe.view)
+        depth = depth / np.float32(np.nan if unlabelled else 255)
+        return Example(view, int(live), np.float32(target), depth, lesson)
 
-    def _read_from_disk(self, place: int) -> tuple[Patch, np.ndarray | None]:
-        source, sample = self.pairs[place]
-        return source.patch(sample), source.depth(sample)
+    def _scene(
+        self, draw: Draw, patch: Patch, depth: np.ndarray, rules: list[CropRule], rng: np.random.Generator
+    ) -> tuple[Patch, np.ndarray]:
+        """Real frames are staged and photographed as the simulated ones are."""
+        if not is_live(self.pairs[draw.place]):
+            return photographed(recorded_scene(patch, rules, rng), rng), depth
+        room, _ = self._read(self._room(draw))
+        if draw.simulated:
+            kind = rng.choice(list(_SIMULATED_KINDS), p=list(_SIMULATED_KINDS.values()))
+            return photographed(attack_scene(patch, room, kind, rules, rng), rng), depth
+        scene, motion = live_scene(patch, room, rules, rng)
+        if depth is not _FLAT:
+            enlarged = cv2.resize(depth, patch.pixels.shape[1::-1])
+            depth = cv2.warpAffine(enlarged, motion[:2], scene.pixels.shape[1::-1])
+        return photographed(scene, rng), depth
+
+    def _rules(self, taught: bool) -> list[CropRule]:
+        return [self.recipe.crop_rule, *([self._teacher.info.crop] if self._teacher and taught else [])]
+
+    def _room(self, draw: Draw) -> int:
+        """The live frame whose hash follows the draw's, so that more data changes few draws' rooms."""
+        mark = _mark(self.recipe.seed, *self._seed(draw.place), draw.simulated, draw.variant)
+        return self._rooms[bisect.bisect(self._rooms, (mark,)) % len(self._rooms)][1]
+
+    def _seed(self, place: int) -> tuple[int, int]:
+        sample = self.pairs[place][1]
+        return zlib.crc32(sample.digest.encode()), sample.frame
+
+    def _read(self, place: int) -> tuple[Patch, np.ndarray | None]:
+        if (read := self._kept.get(place)) is None:
+            source, sample = self.pairs[place]
+            read = source.patch(sample), source.depth(sample) if self.recipe.learns_depth else None
+            if self._free_bytes > 0:
+                self._kept[place] = read
+                self._free_bytes -= read[0].pixels.nbytes
+        return read
+
+
+def _mark(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+def lesson_size(recipe: Recipe, teacher: Teacher | None) -> int:
+    return teacher.stage.features if teacher and recipe.teacher_features else 0
+
+
+def spread_over(pairs: Sequence[Pair], most: int) -> Sequence[Pair]:
+    return pairs[:: -(-len(pairs) // most)]
+
+
+def attack_crops(live: Sequence[Pair], recipe: Recipe, count: int) -> Iterator[np.ndarray]:
+    """Prints and screens that show those live frames, as `predict` would crop them."""
+
+    def attack(number: int) -> np.ndarray:
+        rng = np.random.default_rng([recipe.seed, number])
+        subject, room = (live[place][0].patch(live[place][1]) for place in rng.integers(len(live), size=2))
+        scene = attack_scene(subject, room, ATTACKS[number % len(ATTACKS)], [recipe.crop_rule], rng)
+        return crop(photographed(scene, rng), recipe.crop_rule)
+
+    return ordered_map(attack, range(count))
 
 
 def plain_crops(pairs: Iterable[Pair], rule: CropRule) -> Iterator[np.ndarray]:
     """The crops that `predict` would make."""
-    return ordered_map(lambda pair: crop(pair[0].patch(pair[1]), rule), pairs)
+    return ordered_map(lambda pair: pair[0].crop(pair[1], rule), pairs)

@@ -15,10 +15,12 @@ from iadg.errors import IadgError
 from iadg.faces import CropRule
 from iadg.files import replacing
 from iadg.inference.modelfile import ModelInfo, write_model
-from iadg.inference.network import Network
+from iadg.inference.network import Network, read_model
+from iadg.parallel import ordered_map
 from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import plain_crops
+from iadg.training.examples import plain_crops, spread_over
 from iadg.training.selection import chosen_epoch, chosen_threshold
+from iadg.training.stages import Stage, joined, packed_spread, separated
 
 TOLERANCE = 1e-3
 INT8_TOLERANCE = 0.1
@@ -27,16 +29,40 @@ _LOCAL_PATHS = {"weights", "teacher"}
 
 
 def export_checkpoint(
-    checkpoint: Checkpoint, out: Path, crops: np.ndarray | None = None, int8: bool = False
+    checkpoint: Checkpoint,
+    out: Path,
+    crops: np.ndarray | None = None,
+    int8: bool = False,
+    examples: np.ndarray | None = None,
 ) -> str:
-    """Writes the chosen epoch's model, as `export_module` does."""
+    """Writes the chosen epoch's model, as `export_module` does, and any second stage.
+
+    With the views of many training `examples`, the file can be fine-tuned.
+    """
     recipe, line = checkpoint.recipe, chosen_epoch(checkpoint.log)
     network = checkpoint.network().eval()
     network.backbone.prepare_for_export()
     settings = recipe.model_dump(mode="json", exclude=_LOCAL_PATHS)
     provenance = checkpoint.provenance | {"recipe": settings, "epoch": line["epoch"]}
-    info = ModelInfo(recipe.crop_rule, *chosen_threshold(line), recipe.name, checkpoint.terms, provenance)
-    return export_module(network, info, out, crops, int8)
+    info = ModelInfo(
+        recipe.crop_rule, *chosen_threshold(line, recipe.threshold), recipe.name, checkpoint.terms, provenance
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as scratch:
+        outcome = export_module(network, info, scratch, crops, int8)
+        graph = scratch.read_bytes()
+        info = read_model(graph, out)[1]
+        if examples is not None:
+            features = [found for _, found in ordered_map(Stage(graph, info), examples)]
+            info = replace(info, spread=(packed_spread(np.stack(features)),))
+        if recipe.unsure and (second := checkpoint.second_stage):
+            taught = read_model(second, out)[1]
+            graph = joined(graph, separated(second, taught)[-1], recipe.unsure)
+            spread = (*info.spread, taught.spread[-1]) if info.spread and taught.spread else ()
+            precision = "int8" if taught.precision == "int8" else info.precision
+            info = replace(info, unsure=recipe.unsure, spread=spread, precision=precision)
+        write_model(graph, info, scratch)
+    return outcome
 
 
 def export_module(
@@ -64,22 +90,31 @@ def export_module(
 
 
 def turn_to_int8(scratch: Path, crops: np.ndarray) -> str:
-    """Rewrites a float32 model file, and says how far its scores moved. If it raises, discard the file."""
+    """Rewrites a model file's float32 first stage, and says how far its scores moved.
+
+    If it raises, discard the file.
+    """
     from iadg.training.quantize import quantize, recentre
 
-    source = Network(scratch, "float32")
-    graph, wanted = quantize(scratch.read_bytes(), crops), source.score_crops(crops)
-    write_model(graph, source.info, scratch)
-    graph = recentre(graph, Network(scratch).score_crops(crops), wanted)
-    write_model(graph, replace(source.info, precision="int8"), scratch)
-    change = np.abs(Network(scratch).score_crops(crops) - wanted).mean()
+    info = read_model(content := scratch.read_bytes(), scratch)[1]
+    graph, *later = separated(content, info)
+
+    def scores(stage: bytes, precision: str = "auto") -> np.ndarray:
+        write_model(stage, replace(info, unsure=None), scratch)
+        return Network(scratch, precision).score_crops(crops)
+
+    wanted, graph = scores(graph, "float32"), quantize(graph, crops)
+    graph = recentre(graph, scores(graph), wanted)
+    change = np.abs(scores(graph) - wanted).mean()
+    graph = joined(graph, later[0], info.unsure) if info.unsure else graph
+    write_model(graph, replace(info, precision="int8"), scratch)
     return f"int8 moves them by {_check(change, INT8_TOLERANCE, 'int8'):.2g} on average"
 
 
 def calibration_crops(pairs: Sequence[Pair], rule: CropRule, int8: bool) -> np.ndarray:
     """Spread evenly over the pairs: a few to check an export on, or enough to measure int8's ranges."""
     count = _INT8_CROPS if int8 else _CHECKED_CROPS
-    return np.stack(list(plain_crops(pairs[:: -(-len(pairs) // count)], rule)))
+    return np.stack(list(plain_crops(spread_over(pairs, count), rule)))
 
 
 def _check(difference: float, tolerance: float, kind: str) -> float:

@@ -2,18 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 from iadg.datasets import Prepared
 from iadg.datasets.guards import fingerprint
 from iadg.datasets.splits import Split
 from iadg.errors import UsageError
 from iadg.files import StrPath
-from iadg.inference.network import Network
+from iadg.inference.modelfile import ModelInfo
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.recipe import Recipe
+from iadg.training.stages import Teacher
 
 # A resumed run may change these, since no finished epoch has to be undone for it. Files may move.
 _FREE_ON_RESUME = {"name", "epochs", "device", "precision", "compile", "int8", "weights", "teacher"}
+_FREE_ON_RESUME |= {"threshold", "unsure"}
 
 
 def first_checkpoint(
@@ -21,20 +24,31 @@ def first_checkpoint(
     sources: Sequence[Prepared],
     split: Split,
     parent: Checkpoint | None,
-    teacher: Network | None,
+    teacher: Teacher | None,
 ) -> Checkpoint:
-    """What a parent or a teacher has seen counts as seen, and its terms of use carry over."""
-    ancestors = [model for model in (parent, teacher and teacher.info) if model]
-    earlier = [model.provenance["trained_on"] for model in ancestors if "trained_on" in model.provenance]
-    provenance = {
-        "trained_on": fingerprint(split.train + split.val, *earlier),
-        "validation": split.method,
+    provenance, terms = inherited(
+        recipe, split, [model for model in (parent, teacher and teacher.info) if model]
+    )
+    provenance |= {
+        "split_version": 2,
         "data": data_identity(split),
         "sources": source_marks(sources),
         "teacher": teacher and teacher.digest,
     }
+    return Checkpoint(recipe, provenance, terms, best=parent.best if parent else {})
+
+
+def inherited(
+    recipe: Recipe, split: Split, ancestors: Sequence[Checkpoint | ModelInfo]
+) -> tuple[dict[str, Any], str]:
+    """Provenance and terms. What a parent or a teacher has seen counts as seen, and its terms carry over."""
+    earlier = [model.provenance["trained_on"] for model in ancestors if "trained_on" in model.provenance]
+    provenance = {"trained_on": fingerprint(split.train + split.val, *earlier), "validation": split.method}
     terms = dict.fromkeys([recipe.terms, *(model.terms for model in ancestors)])
-    return Checkpoint(recipe, provenance, " ".join(filter(None, terms)), best=parent.best if parent else {})
+    distinct = (
+        text for text in terms if text and not any(text in other and text != other for other in terms)
+    )
+    return provenance, " ".join(distinct)
 
 
 def source_marks(sources: Sequence[Prepared]) -> list[str]:
@@ -59,7 +73,7 @@ def data_identity(split: Split) -> str:
     return digest.hexdigest()
 
 
-def check_same_recipe(stored: Checkpoint, recipe: Recipe, teacher: Network | None, run: StrPath) -> None:
+def check_same_recipe(stored: Checkpoint, recipe: Recipe, teacher: Teacher | None, run: StrPath) -> None:
     if stored.provenance.get("teacher") != (teacher and teacher.digest):
         raise UsageError(f"{run} was started with another teacher; to change it, use --from and a new folder")
     for key, value in stored.recipe:

@@ -23,6 +23,7 @@ from iadg.files import StrPath
 from iadg.inference.modelfile import MAX_CROP_SIZE, MAX_CROP_VIEWS
 
 PACKAGED = Path(__file__).with_name("recipes")
+TUNE = "tune"
 
 DEVICES = r"^(auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?)$"
 
@@ -47,11 +48,16 @@ class Recipe(BaseModel):
     weights: str = "hub"
     tuning: Literal["frozen", "lora", "full"] = "frozen"
     blocks: Count | None = None
+    tuned_blocks: Count | None = None
+    trunk_pace: Annotated[float, Field(gt=0, le=100)] = 0.02
+    batch_norm: Literal["frozen", "learnt"] = "frozen"
+    summary: Literal["both", "mean"] = "both"
     probe_share: Share = 0.0
     probe_decay: Annotated[float, Field(ge=0)] = 0.5
     width: Annotated[float, Field(gt=0, le=4)] = 1.0
     image_size: Annotated[int, Field(ge=64, le=MAX_CROP_SIZE)] = 256
     crops: Annotated[tuple[Scale, ...], Field(min_length=1, max_length=MAX_CROP_VIEWS)] = (1.3,)
+    view: Literal["box", "scene"] = "box"
 
     kernel: Literal["dkg", "static", "dynamic", "none"] = "dkg"
     style: Literal["csa", "mixstyle", "ssa", "shm", "none"] = "csa"
@@ -64,10 +70,13 @@ class Recipe(BaseModel):
     depth_weight: Annotated[float, Field(ge=0)] = 0.1
 
     augment: bool = False
-    simulate: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    simulate: Share = 0.0
     variants: Count | None = None
     teacher: str | None = None
     teacher_share: Share = 0.5
+    teacher_rate: Share = 1.0
+    teacher_features: Annotated[float, Field(ge=0)] = 0.0
+    unsure: tuple[Share, Share] | None = None
 
     epochs: Count = 50
     steps_per_epoch: Count | None = None
@@ -77,6 +86,7 @@ class Recipe(BaseModel):
     weight_decay: Annotated[float, Field(ge=0)] = 1e-5
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
     val_fraction: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     device: Annotated[str, Field(pattern=DEVICES)] = "auto"
@@ -105,23 +115,42 @@ class Recipe(BaseModel):
             raise ValueError("image_size must be a multiple of 8")
         if self.backbone == "paper" and (self.probe_share or self.blocks):
             raise ValueError("probe_share and blocks need a timm backbone")
+        if self.teacher and self.teacher_features and not self.probe_share:
+            raise ValueError("teacher_features are learnt by the probe's input, so set probe_share too")
+        if self.unsure and not self.unsure[0] < self.unsure[1]:
+            raise ValueError("unsure is a lower score and then a higher one")
+        if self.tuned_blocks and self.tuning != "full":
+            raise ValueError("tuned_blocks goes with tuning=full")
         return self
 
     @property
     def crop_rule(self) -> CropRule:
-        return CropRule(self.crops, self.image_size)
+        return CropRule(self.crops, self.image_size, self.view)
+
+    @property
+    def tunable(self) -> bool:
+        """Whether its model file can be fine-tuned: a probe alone decides, on one view of scenes."""
+        return self.probe_share == 1 and len(self.crops) == 1 and self.simulate > 0
+
+    @property
+    def learns_depth(self) -> bool:
+        return self.depth_weight > 0 and self.probe_share < 1
 
     @property
     def couples_samples(self) -> bool:
         """Whether a sample's loss depends on the others in its batch."""
-        return self.style in ("mixstyle", "ssa") or self.arrangement == "released" or self.alignment == "ssdg"
+        methods = (
+            self.style in ("mixstyle", "ssa") or self.arrangement == "released" or self.alignment == "ssdg"
+        )
+        return methods or self.batch_norm == "learnt"
 
     def check_sources(self, count: int) -> None:
         if self.alignment == "ssdg" and count < 2:
             raise UsageError("SSDG aligns source datasets with each other, so it needs at least two")
 
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, default_flow_style=None)
+    def to_yaml(self, keys: set[str] | None = None, **first: str) -> str:
+        settings = first | self.model_dump(mode="json", include=keys)
+        return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None if keys is None else False)
 
 
 def load_recipe(source: StrPath = "paper", overrides: Mapping[str, Any] | None = None) -> Recipe:
@@ -135,6 +164,11 @@ def load_recipe(source: StrPath = "paper", overrides: Mapping[str, Any] | None =
         # reprlib, since a few lines of YAML aliases can stand for billions of values.
         where = "".join(f"{key}={reprlib.repr(settings[str(key)]):.60}: " for key in first["loc"][:1])
         raise UsageError(f"recipe {source}: {where}{first['msg'].removeprefix('Value error, ')}") from None
+
+
+def starts_from_a_file(source: StrPath) -> bool:
+    """Whether the recipe is `tune`, or is based on it."""
+    return TUNE in (str(source).lower(), _read(source).get("base", "").lower())
 
 
 def check_keys(settings: Mapping[str, Any], source: StrPath) -> None:
@@ -155,6 +189,12 @@ def parse_overrides(pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def _settings(source: StrPath) -> dict[str, Any]:
+    settings = _read(source)
+    base = settings.pop("base", "")
+    return _settings(base) | settings if base else settings
+
+
+def _read(source: StrPath) -> dict[str, Any]:
     path = _packaged().get(str(source).lower(), Path(source))
     if not path.is_file():
         raise UsageError(
@@ -167,10 +207,10 @@ def _settings(source: StrPath) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UsageError(f"{path}: a recipe is lines of `key: value`")
     settings = {"name": path.stem} | {_key(key): value for key, value in content.items()}
-    base = settings.pop("base", "")
+    base = settings.get("base", "")
     if not isinstance(base, str) or (base and base.lower() not in _packaged()):
         raise UsageError(f"{path}: base must be one of {', '.join(_packaged())}")
-    return _settings(base) | settings if base else settings
+    return settings
 
 
 def _packaged() -> dict[str, Path]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +17,30 @@ from tensorboard.summary import Writer
 from iadg.datasets import DataOptions, Prepared, open_for_training
 from iadg.datasets.splits import Split, split_sources
 from iadg.errors import IadgError, UsageError
+from iadg.evaluation import refuse_calibrated
 from iadg.files import StrPath, as_list, output_folder, remove_scratch, write_whole
-from iadg.inference.network import Network
 from iadg.nn import ranks
 from iadg.nn.whitening import AIAW
+from iadg.parallel import ordered_map
 from iadg.training.assembly import build_network
 from iadg.training.batches import Batches, KeptFeatures
-from iadg.training.checkpoint import CHECKPOINT, Checkpoint
+from iadg.training.checkpoint import Checkpoint
 from iadg.training.distributed import Team, leading, teamwork
-from iadg.training.examples import Examples, is_live, plain_crops
+from iadg.training.examples import Examples, attack_crops, is_live, lesson_size, plain_crops
 from iadg.training.export import calibration_crops, export_checkpoint
 from iadg.training.hardware import within_device_memory
+from iadg.training.layout import CHECKPOINT, LOG, MODEL, RECIPE, TENSORBOARD, is_tuned
 from iadg.training.lineage import check_same_recipe, data_identity, first_checkpoint, in_first_order
-from iadg.training.recipe import load_recipe
+from iadg.training.recipe import Recipe, load_recipe, starts_from_a_file
 from iadg.training.selection import chosen_epoch, chosen_threshold, validation_figures
+from iadg.training.stages import Teacher
 from iadg.training.trainer import Trainer
+from iadg.training.tuning import check_finished_as_asked, tune, tuning_recipe
 
 log = logging.getLogger(__name__)
 
-RECIPE, LOG, MODEL, TENSORBOARD = "recipe.yaml", "log.jsonl", "model.onnx", "tensorboard"
-
 _WEAK_AUC = 0.7
+_SPREAD_EXAMPLES, _INT8_EXAMPLES = 1024, 96
 
 Watcher = Callable[[Trainer], dict[str, float]]
 
@@ -55,15 +59,21 @@ def train(
 ) -> Path:
     """Trains on `data` and returns the model file's path, or without `export` the checkpoint's.
 
-    `recipe` defaults to that of the run that is resumed or started from, and otherwise to `paper`.
+    `recipe` defaults to that of the run that is resumed or started from. With neither, `open` is fine-tuned.
     `kept` lets runs that differ only in their data or heads share a frozen backbone's features.
     What `watch` returns after each epoch is added to that line of the log, and decides nothing.
     Under torchrun every process calls this, and the first alone watches and writes.
     """
     run, data = Path(out), as_list(data)
     stored = _stored(run)
-    if stored and not resume:
-        raise UsageError(f"{out} already holds a run; continue it with --resume, or name another folder")
+    if (stored or is_tuned(run)) and not resume:
+        raise UsageError(f"{out} already holds a run; name another folder, or continue it with --resume")
+    if is_tuned(run):
+        check_finished_as_asked(data, run, tuning_recipe(recipe or run / RECIPE, overrides), options)
+        return run / MODEL
+    refuse_calibrated(run / MODEL)
+    if not stored and _tunes_a_file(run, recipe, start_from, resume):
+        return tune(data, run, start_from or "open", tuning_recipe(recipe, overrides), options)
     parent = Checkpoint.load(Path(start_from)) if start_from and not stored else None
     if recipe is None and stored and not (run / RECIPE).is_file():
         overrides = stored.recipe.model_dump() | dict(overrides or {})
@@ -72,7 +82,7 @@ def train(
     elif recipe is None and parent:
         overrides = parent.recipe.model_dump(exclude={"teacher", "device"}) | dict(overrides or {})
     settings = load_recipe(recipe or "paper", overrides)
-    teacher = Network(settings.teacher) if settings.teacher else None
+    teacher = _teacher(settings)
     if stored:
         check_same_recipe(stored, settings, teacher, out)
     with within_device_memory(), teamwork(settings) as team, ExitStack() as held:
@@ -84,10 +94,14 @@ def train(
         team.check_same(
             {"recipe": settings, "checkpoint": earlier and earlier.log, "number of datasets": len(data)}
         )
-        trainer = Trainer(network, settings, sources=len(data))
+        trainer = Trainer(network, settings, len(data), lesson_size(settings, teacher))
         sources = [item if isinstance(item, Prepared) else open_for_training(item, options) for item in data]
         sources = in_first_order(sources, stored) if stored else sources
-        split = split_sources(sources, settings.val_fraction, settings.seed)
+        # A run of version 0.1 resumes on the split that it had.
+        today = not stored or "split_version" in stored.provenance
+        rules = {"near_duplicates": today, "by_time": today, "live_only_ok": today and settings.simulate > 0}
+        split = split_sources(sources, settings.val_fraction, settings.seed, **rules)
+        examples = Examples(split.train, settings, network.backbone.size, teacher)
         identity = data_identity(split)
         team.check_same({"data": identity})
         if stored and stored.provenance["data"] != identity:
@@ -100,11 +114,15 @@ def train(
             if stored
             else first_checkpoint(settings, sources, split, parent, teacher)
         )
+        if teacher and settings.unsure:
+            checkpoint.second_stage = teacher.path.read_bytes()
+        elif parent and parent.recipe.crop_rule == settings.crop_rule:
+            checkpoint.files = parent.files
         if leading():
             held.enter_context(output_folder(run, "train", (RECIPE, LOG, MODEL, TENSORBOARD, CHECKPOINT)))
             _begin(run, checkpoint, stored)
         _describe(trainer, split)
-        batches = trainer.batches(Examples(split.train, settings, network.backbone.size, teacher), kept)
+        batches = trainer.batches(examples, kept)
         if stored:
             log.info("resuming after epoch %d", len(stored.log))
             trainer.restore(stored.last, stored.optimizer)
@@ -114,11 +132,34 @@ def train(
         if leading():
             _record(lines, trainer, checkpoint, run, watch)
             if export:
-                _export(checkpoint, split, run)
+                _export(checkpoint, examples, run)
         else:
             list(lines)
         team.wait()
     return run / (MODEL if export else CHECKPOINT)
+
+
+def _tunes_a_file(run: Path, recipe: StrPath | None, start_from: StrPath | None, resume: bool) -> bool:
+    if start_from:
+        return is_tuned(Path(start_from)) or not Path(start_from).is_dir()
+    if recipe is None and resume and (run / RECIPE).is_file():
+        recipe = run / RECIPE
+    return recipe is None or starts_from_a_file(recipe)
+
+
+def _teacher(recipe: Recipe) -> Teacher | None:
+    if not recipe.teacher:
+        return None
+    teacher = Teacher(recipe.teacher)
+    if recipe.teacher_features and not teacher.stage.features:
+        raise UsageError(
+            f"{teacher.path} has no probe whose features could be learnt; set teacher_features=0"
+        )
+    if recipe.unsure and teacher.info.crop != recipe.crop_rule:
+        raise UsageError(
+            "a second stage needs the teacher's image_size, crops and view; set unsure=null to have none"
+        )
+    return teacher
 
 
 def _stored(run: Path) -> Checkpoint | None:
@@ -142,7 +183,7 @@ def _describe(trainer: Trainer, split: Split) -> None:
     if split.val:
         log.info("validating on %d frames (%s)", len(split.val), split.method)
     elif trainer.recipe.val_fraction:
-        log.warning("%s; keeping the last epoch and the threshold 0.5", split.method)
+        log.warning("%s; keeping the last epoch", split.method)
     if ranks.count() > 1:
         log.info("%d processes share each batch of %d", ranks.count(), trainer.recipe.batch_size)
     if isinstance(aiaw := trainer.objective.aiaw, AIAW):
@@ -154,14 +195,17 @@ def _epochs(
 ) -> Iterator[dict[str, Any]]:
     """Trains and validates, and yields each epoch's line of the log."""
     recipe, held_out = trainer.recipe, split.val[ranks.own_rows()]
-    live = np.concatenate(team.gather(np.array([is_live(pair) for pair in held_out], bool)))
+    # Live frames alone are validated against attacks made from them.
+    simulated = len(held_out) if all(map(is_live, split.val)) else 0
+    live = np.concatenate(team.gather(np.array([*map(is_live, held_out), *[False] * simulated], bool)))
     for epoch in range(first, recipe.epochs + 1):
         started = time.perf_counter()
         line: dict[str, Any] = {"epoch": epoch, "images": batches.steps * recipe.batch_size}
         losses = trainer.train_epoch(batches, epoch)
         line |= {"loss": sum(losses.values())} | losses
         if split.val:
-            scores = team.gather(trainer.score(plain_crops(held_out, recipe.crop_rule)))
+            crops = chain(plain_crops(held_out, recipe.crop_rule), attack_crops(held_out, recipe, simulated))
+            scores = team.gather(trainer.score(crops))
             line |= validation_figures(np.concatenate(scores), live)
         yield line | {"seconds": time.perf_counter() - started}
         team.wait()
@@ -198,15 +242,20 @@ def _record(
             )
 
 
-def _export(checkpoint: Checkpoint, split: Split, run: Path) -> None:
-    recipe, line = checkpoint.recipe, chosen_epoch(checkpoint.log)
-    crops = calibration_crops(split.train, recipe.crop_rule, recipe.int8)
-    outcome = export_checkpoint(checkpoint, run / MODEL, crops, recipe.int8)
-    log.info("kept epoch %d; threshold %.4f, %s", line["epoch"], *chosen_threshold(line))
+def _export(checkpoint: Checkpoint, examples: Examples, run: Path) -> None:
+    recipe, line, views = checkpoint.recipe, chosen_epoch(checkpoint.log), None
+    crops = calibration_crops(examples.pairs, recipe.crop_rule, recipe.int8)
+    if recipe.tunable:
+        draws = islice(chain.from_iterable(Batches(examples).draws(1)), _SPREAD_EXAMPLES)
+        views = np.stack([example.view for example in ordered_map(examples.make, draws)])
+        crops = np.concatenate([crops, views[:_INT8_EXAMPLES]])
+    refuse_calibrated(run / MODEL)
+    outcome = export_checkpoint(checkpoint, run / MODEL, crops, recipe.int8, views)
+    log.info("kept epoch %d; threshold %.4f, %s", line["epoch"], *chosen_threshold(line, recipe.threshold))
     log.info("%s", outcome)
     if line.get("val_auc", 1) < _WEAK_AUC:
         log.warning(
-            "a validation AUC of %.0f%% is of no use; train longer, or try --recipe fast",
+            "a validation AUC of %.0f%% is of no use; train longer, or fine-tune with --from open",
             100 * line["val_auc"],
         )
 

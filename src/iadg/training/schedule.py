@@ -8,14 +8,11 @@ from torch import nn
 
 from iadg.training.recipe import Recipe
 
-# At the heads' rate, a fully tuned trunk would forget what it knew.
-_TRUNK_PACE = 0.02
-
 
 def weight_groups(weights: dict[str, nn.Parameter], recipe: Recipe) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for name, weight in weights.items():
-        pace = _TRUNK_PACE if name.startswith("backbone.trunk.") and recipe.tuning == "full" else 1
+        pace = recipe.trunk_pace if name.startswith("backbone.trunk.") and recipe.tuning == "full" else 1
         groups[pace, recipe.probe_decay if name.startswith("probe.") else recipe.weight_decay].append(weight)
     return [
         {"params": members, "pace": pace, "lr": pace * recipe.lr, "weight_decay": decay}

@@ -29,8 +29,10 @@ def chosen_epoch(log: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return max(log, key=lambda line: (line["val_auc"], -line["val_loss"]))
 
 
-def chosen_threshold(line: dict[str, Any]) -> tuple[float, str]:
+def chosen_threshold(line: dict[str, Any], fixed: float | None = None) -> tuple[float, str]:
     """The threshold for that epoch, and where it comes from."""
+    if fixed is not None:
+        return fixed, "the recipe's"
     if "val_threshold" not in line:
         return 0.5, "even odds, with no validation data"
     return line["val_threshold"], "the EER of held-out source frames"

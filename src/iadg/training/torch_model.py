@@ -32,6 +32,8 @@ class TorchModel(Model):
         if run is None or not Path(run).is_dir():
             raise UsageError(f"the device {device} needs a run folder as the model, not a model file")
         super().__init__(run, precision)
+        if self.info.unsure:
+            raise UsageError(f"{self.path} has two stages, which run on the CPU alone")
         if self.info.precision == "int8":
             raise UsageError(
                 f"{self.path} is int8, which runs on the CPU alone; "

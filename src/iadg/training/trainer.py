@@ -28,11 +28,11 @@ _PROBE_SAMPLE = 1024
 
 
 class Trainer:
-    def __init__(self, network: IADG, recipe: Recipe, sources: int = 1) -> None:
+    def __init__(self, network: IADG, recipe: Recipe, sources: int = 1, lesson_size: int = 0) -> None:
         reuse_freed_memory()
         self.recipe, self.hardware = recipe, Hardware.choose(recipe)
         self.network = network
-        self.objective = build_objective(network, recipe, sources).to(self.hardware.device)
+        self.objective = build_objective(network, recipe, sources, lesson_size).to(self.hardware.device)
         self.objective.to(memory_format=torch.channels_last)
         self._weights = {
             name.removeprefix("network."): weight
@@ -61,9 +61,11 @@ class Trainer:
     def standardise_probe(self, batches: Batches) -> None:
         if self.network.probe is not None:
             first = itertools.islice(batches.epoch(1), -(-_PROBE_SAMPLE // self.recipe.batch_size))
+            self.objective.train()
             inputs = (batch.inputs for batch in first)
             summaries = [(kept if len(kept) > 1 else self.encode(*kept))[1] for kept in inputs]
-            self.network.probe.standardise(ranks.joined(torch.cat(summaries).to(self.hardware.device)))
+            sample = ranks.joined(torch.cat(summaries).to(self.hardware.device))
+            self.network.probe.standardise(sample, alike=self.recipe.batch_norm == "learnt")
 
     def train_epoch(self, batches: Batches, number: int) -> dict[str, float]:
         """Epochs count from 1. Returns the mean of each loss."""
@@ -107,7 +109,9 @@ class Trainer:
     def _forward(self, part: Batch, counts: Tensor) -> tuple[Tensor, Tensor]:
         with self.hardware.autocast():
             features = self.network.backbone.adapt(self._encoded(*part.inputs))
-            terms = self.objective(features, part.labels, part.targets, part.depth, part.domains, counts)
+            terms = self.objective(
+                features, part.labels, part.targets, part.depth, part.domains, counts, part.lessons
+            )
         return terms, features.map.detach()
 
     def _encoded(self, *inputs: Tensor) -> Features:

@@ -23,7 +23,7 @@ def weighed_features(network: IADG, features: Features) -> Tensor:
     classifier = network.classifier
     parts = [classifier.embed(classifier.normalised(features.map))] if network.probe_share < 1 else []
     if (probe := network.probe) is not None:
-        parts.append((features.summary - probe.mean) / probe.deviation)
+        parts.append(probe.standardised(features.summary))
     return torch.cat(parts, dim=1)
 
 

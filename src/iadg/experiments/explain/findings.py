@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from iadg.experiments.explain.attention import attention, weighed_features
 from iadg.experiments.explain.sampling import Frames
-from iadg.faces import CropRule, crop_depth
+from iadg.faces import crop_depth
 from iadg.nn.backbones import Features
 from iadg.nn.network import IADG
 from iadg.nn.objective import Objective
@@ -108,7 +108,7 @@ def _statistics(objective: Objective, parts: Iterator[tuple[Features, Tensor]]) 
 def _encoded(
     network: IADG, recipe: Recipe, frames: Frames, hardware: Hardware
 ) -> Iterator[tuple[Features, Tensor]]:
-    rule = CropRule(recipe.crops[:1], recipe.image_size)
+    rule = replace(recipe.crop_rule, scales=recipe.crops[:1])
     views = plain_crops(frames.pairs, rule)
     for labels in track(torch.from_numpy(frames.labels).split(hardware.part_size), "Examining"):
         part = torch.from_numpy(np.stack([next(views) for _ in labels])).to(hardware.device)
@@ -126,7 +126,9 @@ def _face(network: IADG, recipe: Recipe, frames: Frames, place: int, device: tor
         depth = _array(network.depth(network.backbone.adapt(encoded).map)[0, 0])
     label = source.depth(sample) if live else np.zeros((1, 1), np.uint8)
     if label is not None:
-        label = crop_depth(label, source.patch(sample), recipe.crops[0], network.backbone.size) / 255
+        label = (
+            crop_depth(label, source.patch(sample), recipe.crops[0], network.backbone.size, recipe.view) / 255
+        )
     view = views[:, : recipe.image_size]
     return Face(view, network(pixels).item(), _array(grad_cam[0]), _array(layer_cam[0]), depth, label)
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from iadg.datasets import DataOptions
 from iadg.errors import IadgError, UsageError
-from iadg.evaluation import Calibration, choose_threshold
+from iadg.evaluation import Calibration, choose_threshold, refuse_calibrated
 from iadg.experiments.released.network import HIGHEST_SCORE, IMAGE_SIZE, ReleasedNetwork
 from iadg.experiments.released.torchfile import StateDict
 from iadg.faces import NEAR_SCALE, CropRule
@@ -47,6 +47,7 @@ def import_checkpoint(
     """Give `threshold`, which is half the authors' figure, or data to `calibrate` on."""
     _check_request(threshold, calibrate, crop, apcer)
     check_writable(out)
+    refuse_calibrated(out)
     path = Path(file)
     network = ReleasedNetwork(StateDict(path))
     with path.open("rb") as content:

@@ -1,18 +1,25 @@
-# A frozen DINOv2 that looks at the face and at its surroundings.
+# DINOv2-small, with its last eight blocks tuned on whole scenes, most of them simulated.
 backbone: vit_small_patch14_reg4_dinov2.lvd142m
-image_size: 224
-crops: [1.3, 2.7]
+tuning: full
+tuned_blocks: 8
+trunk_pace: 0.04
+image_size: 140
+crops: [4.5]
+view: scene
+probe_share: 1
+probe_decay: 0.01
 width: 0.25
-probe_share: 0.8
-probe_decay: 0.2
-augment: true
-simulate: 0.2
-variants: 4
-epochs: 6
-steps_per_epoch: 50
-batch_size: 32
+kernel: none
+style: none
+whitening: none
+simulate: 0.6
+epochs: 10
+steps_per_epoch: 200
+batch_size: 20
 lr: 1.0e-3
 lr_step: cosine
-label_smoothing: 0.2
+label_smoothing: 0.04
 val_fraction: 0
+threshold: 0.85
 seed: 0
+int8: true

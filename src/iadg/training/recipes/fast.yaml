@@ -1,6 +1,19 @@
-# One smaller view through the first ten of DINOv2's twelve blocks.
+# MobileNetV4, taught by a tuned DINOv2, which also judges the faces that the student is unsure of.
 base: accurate
-image_size: 140
-crops: [2.0]
-blocks: 10
-int8: true
+backbone: mobilenetv4_conv_small.e2400_r224_in1k
+tuned_blocks: null
+batch_norm: learnt
+summary: mean
+trunk_pace: 1
+teacher: open
+teacher_rate: 0.4
+teacher_share: 0.7
+teacher_features: 3
+unsure: [0.1, 0.97]
+epochs: 10
+steps_per_epoch: 400
+batch_size: 16
+lr: 5.0e-4
+probe_decay: 0.001
+weight_decay: 0
+precision: float32

@@ -1,0 +1,2 @@
+base: fast
+epochs: 30
