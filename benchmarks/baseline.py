@@ -62,7 +62,7 @@ def plain_epoch(data, recipe):
     def steps(some):
         for batch in on_device(some):
             counts = batch.labels.bincount(minlength=2)
-            loss = objective(network.encode(*batch.inputs), *batch[1:], counts).sum()
+            loss = objective(network.encode(*batch.inputs), *batch[1:5], counts).sum()
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()

@@ -7,7 +7,6 @@ baseline are in training.py, inference.py, prepare.py and serve.py.
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +17,7 @@ import av
 import cv2
 import numpy as np
 from PIL import Image
-from serve import send, server, upload
+from serve import run_command, send, server, upload
 from skimage.data import astronaut
 
 import iadg
@@ -44,7 +43,7 @@ def show(title, seconds):
 
 
 def command(*arguments):
-    return lambda: subprocess.run(list(map(str, arguments)), check=True, capture_output=True)
+    return partial(run_command, list(map(str, arguments)))
 
 
 def photo(width, height, shift=0):
@@ -122,7 +121,7 @@ def evaluating(folder):
 
 def training(folder):
     """The second epoch, in which CSA and AIAW are at work, on pictures that no frozen backbone has kept."""
-    data, steps = simulate_domains(folder)[:2], {"narrow": 30, "fast": 10, "accurate": 4}
+    data, steps = simulate_domains(folder)[:2], {"narrow": 30, "fast": 20, "accurate": 6, "frozen": 4}
     for recipe in (*steps, "binary", "baseline", "paper", "ssdg", "released"):
         settings = {"epochs": 2, "steps_per_epoch": steps.get(recipe, 1), "val_fraction": 0, "variants": None}
         train(data, folder / recipe, recipe, settings | {"device": "cpu"}, export=False)
