@@ -148,7 +148,7 @@ def test_a_probe_moves_where_only_the_new_camera_lies(rng):
     live = np.arange(200) < 100
     features = np.where(live[:, None], 1.0, -1.0) + rng.normal(0, 0.1, (200, 2))
     margins, weights = np.full(200, -1.0), np.full(200, 1 / 200)
-    move = probe_move(features, margins, live, weights, np.array([[10.0, 0]]), 0.3)
+    move = probe_move(features, margins, live, weights, np.array([[30.0, 0]]), 0.03)
     assert expit(margins + features @ move)[live].min() > 0.5
     assert abs(move[0]) < move[1] / 100
 

@@ -43,8 +43,6 @@ _WITHOUT_EFFECT = {"device", "precision", "compile"}
 # A minute of video deserves more than the usual 16 frames, and many videos no more than this in all.
 _FRAMES_A_VIDEO, _FRAMES_IN_ALL = 120, 1200
 _PLAIN_FRAMES = 600
-# What a move costs in directions that the stored spread leaves out.
-_OTHER_DIRECTIONS = 0.1
 
 
 def tuning_recipe(source: StrPath | None, overrides: Mapping[str, Any] | None) -> Recipe:
@@ -156,7 +154,8 @@ def _tuned_graphs(old: ModelParts, split: Split, recipe: Recipe) -> list[bytes]:
     graphs = []
     for stage, spread, column in zip(stages, old.info.spread, zip(*outputs, strict=True), strict=True):
         scores, features = map(np.array, zip(*column, strict=True))
-        margins = logit(scores.clip(1e-6, 1 - 1e-6)) - logit(np.clip(old.info.threshold, 0.05, 0.95))
+        # From even odds, as in training. Measured from the threshold, the fit would undo its caution.
+        margins = logit(scores.clip(1e-6, 1 - 1e-6))
         known = unpacked_spread(spread, stage.features)
         graphs.append(
             stage.with_probe_moved(probe_move(features, margins, live, weights, known, recipe.probe_decay))
@@ -184,7 +183,8 @@ def probe_move(
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
         right = signs * (margins + features @ move)
-        pull = cost * (spread.T @ (spread @ move) + _OTHER_DIRECTIONS * move)
+        # Other cameras' attacks lie outside the stored spread too, so no direction is free.
+        pull = cost * (spread.T @ (spread @ move) + move)
         slope = features.T @ (weights * signs * expit(-right))
         return weights @ np.logaddexp(0, -right) + pull @ move / 2, pull - slope
 
