@@ -127,8 +127,8 @@ class Terminal:
                 assert b"open" in subprocess.check_output([sys.executable, *words[1:], *added])
             case ["python", "benchmarks/inference.py", *_]:
                 assert b"int8" in subprocess.check_output([sys.executable, *words[1:], "--faces=4"])
-            case ["make", target]:  # these are CI's own steps, or take many minutes
-                subprocess.run(["make", "--dry-run", "-C", ROOT, target], check=True)
+            case ["make", *arguments]:  # these are CI's own steps, or take many minutes
+                subprocess.run(["make", "--dry-run", "-C", ROOT, *arguments], check=True)
             case ["pip", "install", _]:
                 pass  # .ci/run starts with it
             case _:
