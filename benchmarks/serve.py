@@ -54,7 +54,7 @@ def upload(content: bytes, field: str = "file", end: bytes = b"\r\n--boundary--\
 
 def malformed(picture: bytes) -> list[bytes]:
     huge = io.BytesIO()
-    Image.new("1", (9000, 9000)).save(huge, "PNG")
+    Image.new("1", (15000, 15000)).save(huge, "PNG")
     noise = np.random.default_rng(0).bytes(len(picture))
     files = [b"", noise, picture[: len(picture) // 2], b"\0\0\0\x18ftypisom" + noise, huge.getvalue()]
     return [*map(upload, files), upload(picture, field="photo"), upload(picture, end=b"")]
