@@ -23,6 +23,7 @@ USUAL_FRAME_SECONDS = 1 / 25
 _SLACK_SECONDS = 1.0
 # H.264 and HEVC escape every third zero byte, so within a frame this many are a hole.
 _HOLE = bytes(64)
+_RAW_PADDING = 1024
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def scan(container: InputContainer, stream: VideoStream, max_seconds: float) -> 
     times, lengths, keys, hidden = array("d"), array("d"), array("b"), array("b")
     damage, file_end, packets = None, 0.0, 0
     escapes_zeros = stream.codec_context.name in ("h264", "hevc")
+    is_raw = format_name(container) in ("h264", "hevc")
     for packet in read_packets(container):
         if packet is None or packet.is_corrupt:
             damage = BROKEN
@@ -92,7 +94,7 @@ def scan(container: InputContainer, stream: VideoStream, max_seconds: float) -> 
         file_end = max(file_end, (stamp or 0) * unit + length)
         if packet.stream_index != stream.index:
             continue
-        if escapes_zeros and _has_hole(bytes(packet)):
+        if escapes_zeros and _has_hole(bytes(packet), is_raw):
             damage = BROKEN
         following = times[-1] + (lengths[-1] or USUAL_FRAME_SECONDS) if times else 0.0
         times.append(following if stamp is None else stamp * unit)
@@ -123,9 +125,13 @@ def scan(container: InputContainer, stream: VideoStream, max_seconds: float) -> 
     return Timeline(seconds, duration, order, np.array(keys, bool), damage, packets, missing)
 
 
-def _has_hole(packet: bytes) -> bool:
-    """Zeros after a frame's data are padding. Zeros at its start cover a length or a start code."""
-    return packet.startswith(_HOLE) or _HOLE in packet.rstrip(b"\0")
+def _has_hole(packet: bytes, is_raw: bool) -> bool:
+    """Zeros at a frame's start cover a length or a start code. Zeros after its data are padding.
+
+    A raw stream has no lengths, so there the frames that zeros replaced look like a long padding.
+    """
+    data = packet.rstrip(b"\0")
+    return packet.startswith(_HOLE) or _HOLE in data or (is_raw and len(packet) - len(data) > _RAW_PADDING)
 
 
 def _too_long(max_seconds: float) -> TooLargeError:
