@@ -194,3 +194,9 @@ def test_a_target_with_one_class_is_refused_before_training(cameras, tmp_path):
     shutil.copytree(other / "live", tmp_path / "half" / "live")
     with pytest.raises(IadgError, match="half has no spoof face"):
         plan([source, tmp_path / "half"], targets=["half"])
+
+
+@pytest.mark.parametrize(("recipe", "message"), [("tune", "fine-tunes"), ("accurate", "none of the heads")])
+def test_a_recipe_without_the_papers_parts_cannot_be_ablated(recipe, message):
+    with pytest.raises(UsageError, match=message):
+        ablation_recipes(3, recipe, {})

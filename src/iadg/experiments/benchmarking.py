@@ -19,7 +19,7 @@ from iadg.experiments.workers import work_through
 from iadg.files import StrPath, as_list, output_folder
 from iadg.metrics import Level
 from iadg.metrics.scores import check_level
-from iadg.training.recipe import Recipe, check_keys, load_recipe
+from iadg.training.recipe import Recipe, check_keys, load_recipe, starts_from_a_file
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) 
     """By row. `recipe` and `overrides` give everything but the parts that the tables switch."""
     if table not in paper.ABLATIONS:
         raise UsageError(f"Table {table} is no ablation; choose from {', '.join(map(str, paper.ABLATIONS))}")
-    base, rows = load_recipe(recipe, overrides), {}
+    base, rows = _trained_anew(recipe, overrides), {}
     if base.probe_share == 1:
         raise UsageError(f"{base.name} has none of the heads that the tables switch; try --recipe frozen")
     for variant in paper.VARIANTS[table]:
@@ -116,9 +116,15 @@ def _check(rows: Sequence[object], seeds: int, level: Level) -> None:
     check_level(level)
 
 
+def _trained_anew(source: StrPath, overrides: Mapping[str, Any]) -> Recipe:
+    if starts_from_a_file(source):
+        raise UsageError(f"{source} fine-tunes a model file, and the tables train each network anew")
+    return load_recipe(source, overrides)
+
+
 def _method(source: StrPath, overrides: Mapping[str, Any]) -> Method:
     if (name := str(source).lower()) not in PROBES:
-        return load_recipe(source, overrides)
+        return _trained_anew(source, overrides)
     check_keys(overrides, name)
     recipe = load_recipe("paper", {k: v for k, v in overrides.items() if k in ("val_fraction", "seed")})
     return Probe(name, recipe.val_fraction, recipe.seed)
