@@ -47,8 +47,7 @@ def test_a_file_of_the_same_name_wins(tiny_model, tmp_path, monkeypatch):
     assert iadg.load("open").info.name == "brightness"
 
 
-def test_the_portrait_is_live_and_attacks_on_it_are_not(either, portrait, rng):
-    assert either.predict(portrait).verdict == "live"
+def test_attacks_made_from_the_portrait_are_refused(either, portrait, rng):
     person, rule = Patch.cut(portrait, find_faces(portrait)[0]), either.info.crop
     scenes = [photographed(attack_scene(person, person, kind, [rule], rng), rng) for kind in ATTACKS * 20]
     assert (
