@@ -24,6 +24,7 @@ _SLACK_SECONDS = 1.0
 # H.264 and HEVC escape every third zero byte, so within a frame this many are a hole.
 _HOLE = bytes(64)
 _RAW_PADDING = 1024
+RAW_FORMATS = ("h264", "hevc")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def scan(container: InputContainer, stream: VideoStream, max_seconds: float) -> 
     times, lengths, keys, hidden = array("d"), array("d"), array("b"), array("b")
     damage, file_end, packets = None, 0.0, 0
     escapes_zeros = stream.codec_context.name in ("h264", "hevc")
-    is_raw = format_name(container) in ("h264", "hevc")
+    is_raw = format_name(container) in RAW_FORMATS
     for packet in read_packets(container):
         if packet is None or packet.is_corrupt:
             damage = BROKEN

@@ -14,7 +14,7 @@ from iadg.media.framing import CUT, framing_fault
 from iadg.media.guarded import Readable, guarded
 from iadg.media.orientation import UNTURNED, Matrix, upright
 from iadg.media.sources import LIMITS, Encoded, Limits, MediaError, TooLargeError, check_pixels, named, opened
-from iadg.media.timeline import format_name, read_packets, scan
+from iadg.media.timeline import RAW_FORMATS, format_name, read_packets, scan
 from iadg.media.tracks import shown_tracks
 
 if TYPE_CHECKING:
@@ -190,6 +190,9 @@ class Video:
 
         decoder = stream.codec_context
         decoder.thread_type = "AUTO"
+        if format_name(container) in RAW_FORMATS:
+            # Only the decoder can tell that such a stream is cut, and on several threads it may not.
+            decoder.thread_count = 1
         # Stops a stream that grows midway. FFmpeg counts its own padding, hence the slack.
         decoder.options = {"max_pixels": str(2 * self._max_pixels)}
         can_skip = decoder.name in ("h264", "hevc")
