@@ -23,7 +23,7 @@ from iadg.metrics import eer
 from iadg.training import train
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import is_live, plain_crops
-from iadg.training.export import calibration_crops, turn_to_int8
+from iadg.training.onnx_graph import calibration_crops, turn_to_int8
 from iadg.training.torch_model import TorchModel
 
 

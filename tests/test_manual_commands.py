@@ -21,7 +21,7 @@ from standard_names import STANDARD_NAMES
 
 from iadg.datasets import index
 from iadg.experiments.demo import run_demo, simulate_domains
-from iadg.tables import write_table
+from iadg.spreadsheets import write_table
 from iadg.training import train
 from iadg.training.recipe import load_recipe
 

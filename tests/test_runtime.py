@@ -71,7 +71,7 @@ def test_without_bfloat16_or_vnni_the_bundled_model_scores_alike(tmp_path, portr
 
 FREED_OUT_OF_ORDER = """
 import gc, signal, sys
-from iadg.inference.network import Network
+from iadg.inference.scorer import Network
 
 first, second = Network(sys.argv[1]), Network(sys.argv[1])
 del first

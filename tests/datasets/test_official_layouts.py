@@ -8,8 +8,8 @@ import pytest
 from made_data import by_name, counts, touch
 
 from iadg.datasets import DataOptions, index
+from iadg.datasets.census import count_lines
 from iadg.datasets.official import CelebaSpoof
-from iadg.datasets.summary import count_lines
 from iadg.datasets.tree import Tree
 from iadg.errors import UsageError
 

@@ -9,7 +9,7 @@ import pytest
 from standard_names import STANDARD_NAMES
 
 from iadg.datasets import DataOptions, index, open_data
-from iadg.datasets.prepared import PATCHES, Prepared, save_listing
+from iadg.datasets.patches import PATCHES, Prepared, save_listing
 from iadg.experiments.demo import simulate_domains
 
 

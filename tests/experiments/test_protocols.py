@@ -10,8 +10,8 @@ from iadg.errors import IadgError, UsageError
 from iadg.experiments import paper
 from iadg.experiments.benchmarking import ablate, ablation_recipes, benchmark
 from iadg.experiments.domains import list_domains
+from iadg.experiments.identity import settings_of
 from iadg.experiments.protocols import plan_protocol
-from iadg.experiments.runs import settings_of
 from iadg.training.recipe import load_recipe
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from iadg.errors import IadgError, UsageError
-from iadg.experiments import execution, workers
+from iadg.experiments import cluster, execution
 from iadg.experiments.benchmarking import ablate, benchmark
 from iadg.training.trainer import Trainer
 
@@ -26,7 +26,7 @@ def data(cameras):
 def executed(monkeypatch):
     runs = []
     monkeypatch.setattr(
-        workers, "execute", lambda run, kept: runs.append(run) or execution.execute(run, kept)
+        cluster, "execute", lambda run, kept: runs.append(run) or execution.execute(run, kept)
     )
     return runs
 
@@ -122,7 +122,7 @@ def test_a_stopped_job_leaves_tables_of_its_whole_seeds(data, tmp_path, monkeypa
             raise KeyboardInterrupt
         execution.execute(run, memory)
 
-    monkeypatch.setattr(workers, "execute", stop_in_second_seed)
+    monkeypatch.setattr(cluster, "execute", stop_in_second_seed)
     with pytest.raises(KeyboardInterrupt):
         benchmark(data[:2], tmp_path, ["shortcuts", "lbp"], seeds=3)
     rows = read_csv(tmp_path / "leave-one-out.csv")

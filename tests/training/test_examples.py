@@ -6,7 +6,7 @@ import pytest
 
 from iadg.datasets import open_data
 from iadg.faces import Box, CropRule, Patch, crop, crop_depth, find_faces
-from iadg.inference.network import Network
+from iadg.inference.scorer import Network
 from iadg.training.augment import recapture, reframe
 from iadg.training.batches import Batches
 from iadg.training.examples import Draw, Examples, is_live, plain_crops

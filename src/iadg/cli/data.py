@@ -21,8 +21,8 @@ def prepare(
 ) -> None:
     """Turn pictures and videos into face crops and depth maps."""
     from iadg import datasets
+    from iadg.datasets.census import summary
     from iadg.datasets.preparing import PREVIEW
-    from iadg.datasets.summary import summary
 
     prepared = datasets.prepare(data, out, datasets.DataOptions(layout, protocol, live_label, frames))
     print(summary(prepared))

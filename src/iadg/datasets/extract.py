@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from iadg.datasets.prepared import depth_path, patch_path
+from iadg.datasets.patches import depth_path, patch_path
 from iadg.datasets.records import Record
 from iadg.faces import Box, Patch, pseudo_depth, select_faces
 from iadg.files import replacing

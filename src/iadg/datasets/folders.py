@@ -10,7 +10,7 @@ from iadg.datasets.records import SPLIT_WORDS, Dataset, Record
 from iadg.datasets.tree import Tree
 from iadg.errors import IadgError
 from iadg.media import is_video
-from iadg.tables import LABEL_WORDS, Label, bare_word
+from iadg.spreadsheets import LABEL_WORDS, Label, bare_word
 
 log = logging.getLogger(__name__)
 

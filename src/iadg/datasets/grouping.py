@@ -12,7 +12,7 @@ from unicodedata import normalize
 from iadg.datasets.manifest import BLANKS, COLUMNS
 from iadg.datasets.records import Record
 from iadg.errors import UsageError
-from iadg.tables import bare_word
+from iadg.spreadsheets import bare_word
 
 BLANK = "(blank)"
 MAX_GROUPS = 1000

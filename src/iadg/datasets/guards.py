@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from iadg.datasets.prepared import Prepared
+from iadg.datasets.patches import Prepared
 from iadg.datasets.splits import Pair
 from iadg.datasets.store import file_digest
 from iadg.media import MediaError

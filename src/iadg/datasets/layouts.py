@@ -8,7 +8,7 @@ from iadg.datasets.folders import read_folders
 from iadg.datasets.lists import IADG_LIST, SSDG_LIST, list_layout, lists_in, read_lists
 from iadg.datasets.manifest import MANIFEST_NAMES, read_manifest
 from iadg.datasets.official import READERS
-from iadg.datasets.prepared import is_prepared, load_prepared
+from iadg.datasets.patches import is_prepared, load_prepared
 from iadg.datasets.reader import Reader
 from iadg.datasets.records import SPLIT_WORDS, DataOptions, Dataset
 from iadg.datasets.tree import Tree

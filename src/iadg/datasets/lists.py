@@ -11,7 +11,7 @@ from pathlib import Path
 from iadg.datasets.manifest import locate
 from iadg.datasets.records import SPLIT_WORDS, Dataset, Record
 from iadg.errors import IadgError
-from iadg.tables import Label, open_lines
+from iadg.spreadsheets import Label, open_lines
 
 IADG_LIST, SSDG_LIST = "iadg-list", "ssdg-list"
 MAX_JSON_BYTES = 256 << 20

@@ -9,7 +9,7 @@ from iadg.datasets.folders import ATTACK_WORDS, clip_of
 from iadg.datasets.records import SPLIT_WORDS, Dataset, Record
 from iadg.errors import IadgError
 from iadg.media import is_video
-from iadg.tables import bare_word, parse_label, read_table
+from iadg.spreadsheets import bare_word, parse_label, read_table
 
 MANIFEST_NAMES = ("manifest.csv", "manifest.tsv")
 COLUMNS = {

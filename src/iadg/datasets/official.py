@@ -8,7 +8,7 @@ from iadg.datasets.reader import Facts, Reader
 from iadg.datasets.records import SPLIT_WORDS, OfficialCounts
 from iadg.datasets.tree import Tree
 from iadg.errors import IadgError
-from iadg.tables import open_lines
+from iadg.spreadsheets import open_lines
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from iadg.datasets.cache import cached_store
 from iadg.datasets.guards import copies_in_test, leaks
 from iadg.datasets.layouts import existing, in_split, index
-from iadg.datasets.prepared import LISTING, PATCHES, Prepared, is_prepared, load_prepared, save_listing
+from iadg.datasets.patches import LISTING, PATCHES, Prepared, is_prepared, load_prepared, save_listing
 from iadg.datasets.preview import contact_sheet
 from iadg.datasets.records import DataOptions, Dataset
 from iadg.datasets.store import JOURNAL, Store
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath, output_folder, write_whole
-from iadg.tables import write_table
+from iadg.spreadsheets import write_table
 
 log = logging.getLogger(__name__)
 

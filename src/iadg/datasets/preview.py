@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from iadg.datasets.prepared import Prepared
+from iadg.datasets.patches import Prepared
 from iadg.faces import CropRule, crop, crop_depth
 
 _SCALE, _SIZE = 1.3, 112

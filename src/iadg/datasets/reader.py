@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from iadg.datasets.records import Dataset, OfficialCounts, Record
 from iadg.datasets.tree import Tree
 from iadg.errors import IadgError, UsageError
-from iadg.tables import Label
+from iadg.spreadsheets import Label
 
 
 class Facts(NamedTuple):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from iadg.tables import Label
+from iadg.spreadsheets import Label
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from iadg.datasets.extract import Cut, Extract, extract
-from iadg.datasets.prepared import FORMAT_VERSION, PATCHES, Sample
+from iadg.datasets.patches import FORMAT_VERSION, PATCHES, Sample
 from iadg.datasets.records import Record
 from iadg.faces import FACES_VERSION, Box
 from iadg.files import remove_scratch, replacing

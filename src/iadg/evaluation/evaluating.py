@@ -11,7 +11,7 @@ from iadg.datasets import DataOptions, Dataset, Prepared, index, open_for_evalua
 from iadg.datasets.grouping import Grouping
 from iadg.datasets.guards import leaks, seen_in_training
 from iadg.datasets.layouts import in_split
-from iadg.datasets.prepared import is_prepared
+from iadg.datasets.patches import is_prepared
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.breakdown import break_down
@@ -21,7 +21,7 @@ from iadg.evaluation.report import write_report
 from iadg.evaluation.scoring import distinct_paths, labelled, pairs_of, score_patches, sentence, unreadable
 from iadg.files import StrPath, as_list, output_folder, write_whole
 from iadg.inference import Model
-from iadg.inference.network import Network
+from iadg.inference.scorer import Network
 from iadg.metrics import Level, Summary, measure, summarise, write_scores
 from iadg.metrics.groups import small_groups
 from iadg.metrics.scores import check_level

@@ -13,7 +13,7 @@ from iadg.datasets.splits import Pair
 from iadg.errors import UsageError
 from iadg.media import is_video
 from iadg.metrics import Scores
-from iadg.tables import write_table
+from iadg.spreadsheets import write_table
 
 _HEADER = ("path", "video", "frame", "label", "attack_type", "verdict", "score", "reason")
 

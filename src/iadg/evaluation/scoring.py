@@ -10,7 +10,7 @@ from iadg.datasets import Prepared
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath, as_list
-from iadg.inference.network import Network
+from iadg.inference.scorer import Network
 from iadg.metrics import Scores
 from iadg.parallel import ordered_map
 from iadg.progress import track

@@ -9,13 +9,13 @@ from typing import Any
 from iadg.datasets import DataOptions
 from iadg.errors import IadgError, UsageError
 from iadg.experiments import paper
+from iadg.experiments.cluster import work_through
 from iadg.experiments.domains import Splits, list_domains
 from iadg.experiments.formats import SUFFIXES, write_formats
+from iadg.experiments.identity import RUNS, Method, Run, with_seed
 from iadg.experiments.probes import PROBES, Probe
 from iadg.experiments.protocols import NAMED_SOURCES, PROTOCOLS, Plan, plan_protocol
-from iadg.experiments.runs import RUNS, Method, Run, with_seed
 from iadg.experiments.tabulating import Grid, Progress, Table, tabulate
-from iadg.experiments.workers import work_through
 from iadg.files import StrPath, as_list, output_folder
 from iadg.metrics import Level
 from iadg.metrics.scores import check_level

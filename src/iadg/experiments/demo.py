@@ -14,7 +14,7 @@ from iadg.faces import Box, Patch, find_faces
 from iadg.files import StrPath, output_folder
 from iadg.metrics import Summary
 from iadg.simulation import ATTACKS, effects, held_up
-from iadg.tables import write_table
+from iadg.spreadsheets import write_table
 from iadg.training import train
 from iadg.training.layout import CHECKPOINT
 

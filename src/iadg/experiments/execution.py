@@ -10,9 +10,9 @@ import numpy as np
 from iadg.datasets import Prepared, Sample
 from iadg.datasets.splits import Pair, split_sources
 from iadg.evaluation.scoring import labelled, pairs_of
+from iadg.experiments.identity import Run
 from iadg.experiments.outcomes import Log, convergence, target_figures, watched_figures
 from iadg.experiments.probes import CUES, Probe
-from iadg.experiments.runs import Run
 from iadg.faces import CropRule, Patch
 from iadg.metrics import Scores, auc, write_scores
 from iadg.training import train

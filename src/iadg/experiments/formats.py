@@ -11,7 +11,7 @@ import jinja2
 from iadg.errors import printable
 from iadg.experiments.tabulating import Cell, Row, Section, Table
 from iadg.files import write_whole
-from iadg.tables import write_table
+from iadg.spreadsheets import write_table
 
 FORMAT_VERSION = 1
 SUFFIXES = (".md", ".tex", ".csv", ".html", ".json")

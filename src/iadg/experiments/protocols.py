@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from iadg.datasets import DataOptions, Prepared, open_data
+from iadg.datasets.census import differs_from_official
 from iadg.datasets.guards import fingerprint, seen_in_training
 from iadg.datasets.official import OuluNpu
-from iadg.datasets.summary import differs_from_official
 from iadg.errors import UsageError
 from iadg.evaluation.scoring import pairs_of
 from iadg.experiments import paper

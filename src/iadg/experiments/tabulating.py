@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from iadg.evaluation.scoring import sentence
 from iadg.experiments.domains import SPLITS
+from iadg.experiments.identity import Result, Run
 from iadg.experiments.outcomes import LAST_EPOCHS, SETTLED_WITHIN
 from iadg.experiments.paper import Quoted
 from iadg.experiments.protocols import Plan
-from iadg.experiments.runs import Result, Run
 from iadg.metrics import Level
 
 MEAN = "Mean"

@@ -12,9 +12,9 @@ from iadg.errors import UsageError
 from iadg.faces import Box, Patch, crop, select_faces
 from iadg.inference.findings import Finding, worst_of
 from iadg.inference.looks import Look, frame_looks, own_copy, video_looks, with_lengths
-from iadg.inference.network import Network
 from iadg.inference.recording import Recording
 from iadg.inference.results import Face, Result, verdict_for
+from iadg.inference.scorer import Network
 from iadg.inference.tracking import LASTING_SECONDS
 from iadg.media import LIMITS, Encoded, Frame, Limits, MediaError, Picture, Video, holds_video, read_pictures
 from iadg.media.sources import named

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from iadg.media.framing import BROKEN
+from iadg.media.containers import BROKEN
 from iadg.media.sources import MediaError, TooLargeError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from iadg.media.framing import CUT, framing_fault
+from iadg.media.containers import CUT, framing_fault
 from iadg.media.guarded import Readable, guarded
 from iadg.media.orientation import UNTURNED, Matrix, upright
 from iadg.media.sources import LIMITS, Encoded, Limits, MediaError, TooLargeError, check_pixels, named, opened

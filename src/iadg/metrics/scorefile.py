@@ -9,7 +9,7 @@ from pathlib import Path
 from iadg.errors import IadgError
 from iadg.files import StrPath
 from iadg.metrics.scores import LIVE, Scores
-from iadg.tables import parse_label, read_table, write_table
+from iadg.spreadsheets import parse_label, read_table, write_table
 
 _HEADER = ("path", "video", "is_bonafide", "attack_type", "score")
 _COLUMNS = {

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from iadg.nn.alternatives import IW
+from iadg.nn.arrangement import Mixer, restyle_twice
 from iadg.nn.backbones import Features
 from iadg.nn.imitation import Imitation
 from iadg.nn.layers import widen
 from iadg.nn.network import IADG
-from iadg.nn.released import Mixer, restyle_twice
 from iadg.nn.ssdg import SSDG
 from iadg.nn.styles import Restyler
 from iadg.nn.whitening import SelectiveWhitening, covariance

@@ -16,12 +16,12 @@ from iadg.inference import Model
 from iadg.media import Limits, MediaError, TooLargeError, holds_video
 from iadg.server import schema
 from iadg.server.access import key_checks
+from iadg.server.backlog import Workers
 from iadg.server.envelope import Envelope, failure
 from iadg.server.limits import ServerLimits
 from iadg.server.monitoring import Monitor
 from iadg.server.previews import preview
 from iadg.server.uploads import Upload, check_headers, read_upload
-from iadg.server.workers import Workers
 
 # A larger picture can take gigabytes to decode, however small its file, so those are judged one at a time.
 _LARGE_PIXELS = 65_000_000

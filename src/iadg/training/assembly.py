@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from iadg.errors import UsageError
 from iadg.nn.alternatives import GIW, ISW, IW, SHM, SSA, MixStyle
+from iadg.nn.arrangement import Mixer
 from iadg.nn.backbones import SMALLEST_MAP, Backbone, PaperBackbone
 from iadg.nn.imitation import Imitation
 from iadg.nn.network import IADG, WHITENED_CHANNELS
 from iadg.nn.objective import Objective
-from iadg.nn.released import Mixer
 from iadg.nn.ssdg import SSDG
 from iadg.nn.styles import CSA, Restyler
 from iadg.nn.whitening import AIAW, SelectiveWhitening

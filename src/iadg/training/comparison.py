@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from iadg.datasets.splits import Split
-from iadg.inference.network import Network
+from iadg.inference.scorer import Network
 from iadg.metrics.summary import percent
 from iadg.parallel import ordered_map
 from iadg.training.examples import attack_crops, is_live, plain_crops, spread_over

@@ -15,8 +15,8 @@ from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import write_model
 from iadg.training.checkpoint import Checkpoint
-from iadg.training.export import calibration_crops, export_checkpoint, turn_to_int8
 from iadg.training.layout import is_tuned
+from iadg.training.onnx_graph import calibration_crops, export_checkpoint, turn_to_int8
 
 log = logging.getLogger(__name__)
 

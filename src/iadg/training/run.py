@@ -27,10 +27,10 @@ from iadg.training.batches import Batches, KeptFeatures
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.distributed import Team, leading, teamwork
 from iadg.training.examples import Examples, attack_crops, is_live, lesson_size, plain_crops
-from iadg.training.export import calibration_crops, export_checkpoint
 from iadg.training.hardware import within_device_memory
 from iadg.training.layout import CHECKPOINT, LOG, MODEL, RECIPE, TENSORBOARD, is_tuned
 from iadg.training.lineage import check_same_recipe, data_identity, first_checkpoint, in_first_order
+from iadg.training.onnx_graph import calibration_crops, export_checkpoint
 from iadg.training.recipe import Recipe, load_recipe, starts_from_a_file
 from iadg.training.selection import chosen_epoch, chosen_threshold, validation_figures
 from iadg.training.stages import Teacher

@@ -11,7 +11,7 @@ from onnx.utils import Extractor
 from iadg.errors import UsageError
 from iadg.files import StrPath
 from iadg.inference.modelfile import STAGE_PREFIXES, ModelInfo, model_path
-from iadg.inference.network import compiled, read_model
+from iadg.inference.scorer import compiled, read_model
 from iadg.runtime import core
 
 _PROBE = "probe.weight"

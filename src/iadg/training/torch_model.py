@@ -12,8 +12,8 @@ from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.parallel import usable_cores
 from iadg.training.checkpoint import Checkpoint
-from iadg.training.export import patterns
 from iadg.training.hardware import Hardware, choose_device, within_device_memory
+from iadg.training.onnx_graph import patterns
 from iadg.training.selection import chosen_epoch
 
 # Every batch is filled up to this, so that it is compiled once and no score depends on the others.

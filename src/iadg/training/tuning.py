@@ -18,12 +18,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from iadg.datasets import DataOptions, Prepared, index, open_for_training
-from iadg.datasets.prepared import is_prepared
+from iadg.datasets.patches import is_prepared
 from iadg.datasets.splits import Split, split_sources
 from iadg.errors import UsageError
 from iadg.files import StrPath, output_folder, replacing, write_whole
 from iadg.inference.modelfile import write_model
-from iadg.inference.network import Network
+from iadg.inference.scorer import Network
 from iadg.media import is_video
 from iadg.parallel import ordered_map
 from iadg.progress import track

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 from iadg.datasets import DataOptions
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation import Calibration, choose_threshold, refuse_calibrated
-from iadg.experiments.released.network import HIGHEST_SCORE, IMAGE_SIZE, ReleasedNetwork
 from iadg.experiments.released.torchfile import StateDict
+from iadg.experiments.released.weights import HIGHEST_SCORE, IMAGE_SIZE, ReleasedNetwork
 from iadg.faces import NEAR_SCALE, CropRule
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import ModelInfo, check_writable, write_model
-from iadg.training.export import export_module
+from iadg.training.onnx_graph import export_module
 
 log = logging.getLogger(__name__)
 

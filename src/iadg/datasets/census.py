@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from iadg.datasets.prepared import Prepared
+from iadg.datasets.patches import Prepared
 from iadg.datasets.records import Dataset
 
 _DIFFERS = "DIFFERS"

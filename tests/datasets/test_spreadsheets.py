@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iadg import tables
+from iadg import spreadsheets
 from iadg.errors import IadgError, UsageError
-from iadg.tables import parse_label, read_table, write_table
+from iadg.spreadsheets import parse_label, read_table, write_table
 
 COLUMNS = {"path": ("path", "file name"), "label": ("label",), "subject": ("subject",)}
 
@@ -54,7 +54,7 @@ def test_an_unclear_table_is_refused_with_the_cause(tmp_path, content, cause):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_LINES", 10), ("MAX_BYTES", 50)])
 def test_a_huge_table_is_refused(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(tables, limit, value)
+    monkeypatch.setattr(spreadsheets, limit, value)
     with pytest.raises(IadgError, match="limit"):
         read(tmp_path / "t.csv", "path,label\n" + "a,live\n" * 20)
 

@@ -15,7 +15,7 @@ from iadg.errors import IadgError
 from iadg.faces import CropRule
 from iadg.files import replacing
 from iadg.inference.modelfile import ModelInfo, write_model
-from iadg.inference.network import Network, read_model
+from iadg.inference.scorer import Network, read_model
 from iadg.parallel import ordered_map
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import plain_crops, spread_over

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from iadg.errors import IadgError, UsageError
 from iadg.experiments.execution import Memory, execute
-from iadg.experiments.runs import Run
+from iadg.experiments.identity import Run
 from iadg.parallel import usable_cores
 
 
