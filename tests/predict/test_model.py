@@ -133,7 +133,7 @@ def test_one_frame_that_stays_on_show_is_more_than_a_moment(model, video):
 
 def test_boxes_lie_inside_the_picture_and_crops_use_the_true_box(model, portrait, monkeypatch):
     box = Box(-20, -30, 300, 300)
-    monkeypatch.setattr("iadg.inference.model.select_faces", lambda *_: ([box], None))
+    monkeypatch.setattr("iadg.inference.finder.select_faces", lambda *_: ([box], None))
     pixels = portrait[:260]
     (face,) = model.predict(pixels).faces
     assert face.box == (0, 0, 280, 260)

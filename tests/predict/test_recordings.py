@@ -36,7 +36,7 @@ def model(loaded, monkeypatch):
         boxes = [] if green[1] > green[0] + 100 else [FACE]
         return boxes, TURNED if blue[2] > blue[0] + 100 else None if boxes else "no face found"
 
-    monkeypatch.setattr("iadg.inference.model.select_faces", select_faces)
+    monkeypatch.setattr("iadg.inference.finder.select_faces", select_faces)
     return loaded
 
 
