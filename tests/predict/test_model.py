@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,6 +14,8 @@ from PIL import Image
 import iadg
 from iadg.errors import UsageError
 from iadg.faces import Box, CropRule, Patch, crop
+from iadg.faces.blazeface import Candidate
+from iadg.faces.selection import Sighting
 from iadg.inference.modelfile import ModelInfo, write_model
 from iadg.media import Limits, MediaError, TooLargeError, read_pictures, sample_frames
 
@@ -77,7 +80,8 @@ def test_blank_noisy_and_tiny_pictures_have_no_face(model, portrait, rng):
 
 
 def test_a_nan_score_is_an_error(model, portrait, video, monkeypatch):
-    monkeypatch.setattr(model, "score_crops", lambda crops: np.array([0.9, np.nan])[: len(crops)])
+    scores = itertools.cycle([0.9, np.nan])
+    monkeypatch.setattr(model, "score_crops", lambda crops: np.array([next(scores) for _ in crops]))
     for source in (scene(portrait, 1, 1), video((10, 1), (2, 1, 1), (10, 1))):
         result = model.predict(source)
         assert (result.verdict, result.score) == ("error", None)
@@ -133,7 +137,7 @@ def test_one_frame_that_stays_on_show_is_more_than_a_moment(model, video):
 
 def test_boxes_lie_inside_the_picture_and_crops_use_the_true_box(model, portrait, monkeypatch):
     box = Box(-20, -30, 300, 300)
-    monkeypatch.setattr("iadg.inference.finder.select_faces", lambda *_: ([box], None))
+    monkeypatch.setattr("iadg.inference.finder.sight_faces", lambda *_: [Sighting(Candidate(box, 1, 0))])
     pixels = portrait[:260]
     (face,) = model.predict(pixels).faces
     assert face.box == (0, 0, 280, 260)

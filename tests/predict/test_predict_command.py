@@ -62,8 +62,8 @@ def test_a_line_an_input_in_order_and_failures_stop_nothing(predict, save, filme
         ("in/sub/a.jpg", "no_face"),
         ("empty", "error"),
     ]
-    assert set(lines[0]) == {"input", "verdict", "score", "threshold", "faces", "model"}
-    assert set(lines[0]["faces"][0]) == {"box", "score", "verdict"}
+    assert set(lines[0]) == {"input", "verdict", "score", "threshold", "faces", "hints", "model"}
+    assert set(lines[0]["faces"][0]) == {"box", "score", "verdict", "hints"}
     unscored = [line["score"] is None for line in lines]
     assert unscored == ["reason" in line for line in lines] == [False, True, False, False, True, True, True]
 

@@ -12,6 +12,8 @@ from PIL import Image
 import iadg
 from iadg.errors import UsageError
 from iadg.faces import Box, find_faces
+from iadg.faces.blazeface import Candidate
+from iadg.faces.selection import Declined, Sighting
 from iadg.inference.stillness import Stillness
 from iadg.media import Frame, MediaError, Video
 
@@ -31,12 +33,12 @@ def loaded(tiny_model):
 def model(loaded, monkeypatch):
     """Green at the top left hides the face, and blue at the bottom right is a face on its side."""
 
-    def select_faces(pixels, _):
+    def sight_faces(pixels, _):
         green, blue = (pixels[at, at].astype(int) for at in (4, -4))
-        boxes = [] if green[1] > green[0] + 100 else [FACE]
-        return boxes, TURNED if blue[2] > blue[0] + 100 else None if boxes else "no face found"
+        upright = [] if green[1] > green[0] + 100 else [Sighting(Candidate(FACE, 1, 0))]
+        return upright + [Sighting(Candidate(FACE, 1, 90), Declined.TURNED)] * int(blue[2] > blue[0] + 100)
 
-    monkeypatch.setattr("iadg.inference.finder.select_faces", select_faces)
+    monkeypatch.setattr("iadg.inference.finder.sight_faces", sight_faces)
     return loaded
 
 

@@ -31,7 +31,7 @@ def assert_refused(response, status, cause=""):
     assert response.status_code == status
     assert cause in body.pop("reason")
     nothing = dict.fromkeys(["input", "score", "threshold", "model"])
-    assert body == {"verdict": "error", "faces": [], **nothing}
+    assert body == {"verdict": "error", "faces": [], "hints": [], **nothing}
 
 
 def test_answers_the_line_that_the_command_prints(client, run_cli, tiny_model, photo, clip, tmp_path):

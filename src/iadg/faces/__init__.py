@@ -9,11 +9,12 @@ from iadg.faces.crops import (
     resample_depth,
     window,
 )
-from iadg.faces.detect import MIN_FACE_SIDE, find_faces, select_faces
+from iadg.faces.detect import MIN_FACE_SIDE, find_faces
 from iadg.faces.mesh import pseudo_depth
 from iadg.faces.networks import load_face_networks
 from iadg.faces.resample import shrink
 from iadg.faces.rules import CROP_KINDS, CropRule, crop
+from iadg.faces.selection import select_faces
 
 # Raise it when boxes, patches or depth maps change, so that no cache serves the old ones.
 FACES_VERSION = 2

@@ -1,5 +1,6 @@
 """Google's BlazeFace detectors: a frame in, candidate faces out."""
 
+import cmath
 import functools
 import math
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ FAINT = 0.35
 _MIN_CONFIDENCE = 0.18
 _MIN_LOG_ODDS = math.log(_MIN_CONFIDENCE / (1 - _MIN_CONFIDENCE))
 _SAME_FACE_OVERLAP = 0.3
+# How far the nose's tip lies before the ears, as a share of the distance between them.
+_NOSE_REACH = 0.75
 
 
 class Candidate(NamedTuple):
@@ -23,6 +26,8 @@ class Candidate(NamedTuple):
     confidence: float
     roll: float
     """Degrees by which the face is turned clockwise."""
+    yaw: float = 0.0
+    """Rough degrees by which the head is turned to the person's own left. A turning photo shows little."""
 
     def placed(self, left: float, top: float, across: float, down: float) -> "Candidate":
         """In a picture whose corner is at (`left`, `top`) of this one, and is that many times as fine."""
@@ -62,8 +67,9 @@ class BlazeFace:
         offsets, logits = face_network(self.file)(canvas)
 
         found = np.flatnonzero(logits > _MIN_LOG_ODDS)
-        # Centre, extent, right eye, left eye, nose, mouth. Of the last four, only differences are used.
-        points = offsets[0, found, :12].reshape(-1, 6, 2).astype(np.float64)
+        # Centre, extent, right eye, left eye, nose, mouth, right ear, left ear. Of the last six, only
+        # differences are used.
+        points = offsets[0, found].reshape(-1, 8, 2).astype(np.float64)
         points[:, 0] += self.anchors[found] - (left, top)
         confidence = 1 / (1 + np.exp(-logits[0, found, 0].astype(np.float64)))
         return _merge(points * (shape[1] / width, shape[0] / height), confidence)
@@ -89,12 +95,16 @@ def _merge(points: np.ndarray, confidence: np.ndarray) -> list[Candidate]:
 
 
 def _candidate(points: list[complex], confidence: float) -> Candidate:
-    centre, extent, right_eye, left_eye, _, mouth = points
+    centre, extent, right_eye, left_eye, nose, mouth, right_ear, left_ear = points
     corner = centre - extent / 2
     # In profile the eyes coincide, and only the line from them to the mouth tells the angle.
     across = left_eye - right_eye + (mouth - (left_eye + right_eye) / 2) / 1j
     roll = math.degrees(math.atan2(across.imag, across.real))
-    return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll)
+    # As the head turns, the nose leaves the middle of the ears by a sine and the ears close up by a cosine.
+    level = cmath.rect(1, -math.radians(roll))
+    aside, between = ((nose - (left_ear + right_ear) / 2) * level).real, ((left_ear - right_ear) * level).real
+    yaw = math.degrees(math.atan2(aside / _NOSE_REACH, between))
+    return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll, yaw)
 
 
 FULL_RANGE = BlazeFace(FULL_RANGE_FILE, 192, ((4, 1),))

@@ -1,13 +1,12 @@
-"""The faces in a frame, and which of them are judged."""
+"""The search for the faces in a frame."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from iadg.faces.blazeface import FAINT, FULL_RANGE, SHORT_RANGE, Candidate
-from iadg.faces.closeup import confirmed, is_turned
+from iadg.faces.closeup import confirmed
 from iadg.faces.crops import Box
-from iadg.faces.drawing import is_drawn
 from iadg.faces.resample import halved
 from iadg.faces.tiles import SAFE_SIDE, tile_candidates, tiled_size
 
@@ -18,7 +17,7 @@ MIN_FACE_SHARE = 0.02
 # more than a small face beside a large one, and only a frame that has no other face is tiled.
 _UNTILED_SIDE, _WEBCAM_SIDE = 720, 1280
 # Leaves a border around a face that fills the picture.
-_TIGHT_FILL = 0.7
+TIGHT_FILL = 0.7
 # Fainter candidates would cost most frames a second look, and add few faces.
 _FAINTEST_BESIDE_A_FACE = 0.25
 # A rough box may be this share of the true one.
@@ -31,46 +30,23 @@ def find_faces(frame: np.ndarray, distant: bool = True) -> list[Box]:
     With `distant` off, only the largest face is sure to be among them. Faces too small to judge may be left
     out when there is a larger one.
     """
-    return [face.box for face in _search(frame, distant)]
+    return [face.box for face in search(frame, distant)]
 
 
-def select_faces(frame: np.ndarray, face: str) -> tuple[list[Box], str | None]:
-    """The faces to judge under the rule `all` or `largest`, and the reason if one is missing.
-
-    A reason beside boxes means that there is also a face that cannot be judged.
-    """
-    found = _search(frame, everyone=face == "all")
-    if not found:
-        return [], "no face found"
-    large = [each for each in found if each.box.side >= MIN_FACE_SIDE]
-    if not large:
-        return [], f"face too small to judge (under {MIN_FACE_SIDE} px)"
-    obstacles = {each.box: _obstacle(frame, each) for each in (large if face == "all" else large[:1])}
-    judged = [box for box, obstacle in obstacles.items() if obstacle is None]
-    return judged, next(filter(None, obstacles.values()), None)
-
-
-def _obstacle(frame: np.ndarray, face: Candidate) -> str | None:
-    if is_turned(face):
-        return "a face is on its side or upside down; turn the picture or the camera upright"
-    if is_drawn(frame, face.box):
-        return "a face is a drawing, not a photograph"
-    return None
-
-
-def _search(frame: np.ndarray, everyone: bool) -> list[Candidate]:
+def search(frame: np.ndarray, everyone: bool) -> list[Candidate]:
     """The steadiest boxes come first: the short-range detector's, which needs a sixth of the frame."""
     shape, long_side = frame.shape, max(frame.shape[:2])
-    smallest = max(MIN_FACE_SIDE, MIN_FACE_SHARE * long_side)
-    detailed = halved(frame, *tiled_size(shape, smallest)) if long_side > _UNTILED_SIDE else frame
-    reduced = halved(detailed, *FULL_RANGE.fitted(shape))
+    detailed, reduced = reduced_copies(frame)
 
-    faces = _Faces(frame, everyone)
+    def could_be_judged(side: float, largest: float) -> bool:
+        return not side < (MIN_FACE_SIDE if everyone else largest) <= largest
+
+    faces = Faces(frame, could_be_judged)
     faces.add(SHORT_RANGE.detect(reduced, shape))
     if everyone or not faces.found:
         faces.add(FULL_RANGE.detect(reduced, shape))
     if not faces.found:
-        faces.add(SHORT_RANGE.detect(reduced, shape, _TIGHT_FILL))
+        faces.add(SHORT_RANGE.detect(reduced, shape, TIGHT_FILL))
     floor = _FAINTEST_BESIDE_A_FACE if faces.found else 0
     faces.add_rough(candidate for candidate in faces.faint if candidate.confidence > floor)
 
@@ -79,15 +55,27 @@ def _search(frame: np.ndarray, everyone: bool) -> list[Candidate]:
     else:
         tiled = long_side > _UNTILED_SIDE and faces.largest < MIN_FACE_SIDE
     if tiled:
-        faces.add_rough(tile_candidates(detailed, shape, smallest))
+        faces.add_rough(tile_candidates(detailed, shape, _smallest(shape)))
     return sorted(faces.found, key=lambda face: -face.box.side)
 
 
-class _Faces:
-    """The faces confirmed so far, each once."""
+def reduced_copies(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The frame, halved as far as the tiles allow, and as far as a look at all of it allows."""
+    shape = frame.shape
+    is_large = max(shape[:2]) > _UNTILED_SIDE
+    detailed = halved(frame, *tiled_size(shape, _smallest(shape))) if is_large else frame
+    return detailed, halved(detailed, *FULL_RANGE.fitted(shape))
 
-    def __init__(self, frame: np.ndarray, everyone: bool) -> None:
-        self._frame, self._everyone = frame, everyone
+
+def _smallest(shape: tuple[int, ...]) -> float:
+    return max(MIN_FACE_SIDE, MIN_FACE_SHARE * max(shape[:2]))
+
+
+class Faces:
+    """The faces confirmed so far, each once. `worth_a_look` takes a side and the largest so far."""
+
+    def __init__(self, frame: np.ndarray, worth_a_look: Callable[[float, float], bool]) -> None:
+        self._frame, self._worth_a_look = frame, worth_a_look
         self.found: list[Candidate] = []
         self.faint: list[Candidate] = []
 
@@ -109,8 +97,7 @@ class _Faces:
 
     def _confirm(self, candidate: Candidate, rough: bool) -> None:
         side = candidate.box.side / (_ROUGH_SHARE if rough else 1)
-        judged_from = MIN_FACE_SIDE if self._everyone else self.largest
-        if side < judged_from <= self.largest or not self._is_new(candidate.box):
+        if not self._worth_a_look(side, self.largest) or not self._is_new(candidate.box):
             return
         face = confirmed(self._frame, candidate, rough, [other.box for other in self.found])
         if face and self._is_new(face.box):

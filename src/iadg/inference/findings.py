@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from iadg.faces.hints import Hint, ordered_hints
 from iadg.inference.results import Face
 
 
 @dataclass(frozen=True)
 class Finding:
     faces: tuple[Face, ...] = ()
+    """Those that were judged, each once."""
     score: float | None = None
     absence: str | None = None
     """Why there is no score."""
@@ -18,6 +20,12 @@ class Finding:
     frozen: str | None = None
     """How the picture stood still. It makes a `spoof`."""
     damage: str | None = None
+    hints: tuple[Hint, ...] = ()
+    """Those of its faces, or of the scene if it has none, and `several_faces`. `frozen` is added later."""
+    unjudged: tuple[Face, ...] = ()
+    """Faces that are too small, on their side or drawn, with the verdict `no_face` and their hints."""
+    per_box: tuple[Face, ...] = ()
+    """A face for each of the caller's boxes, in their order, with `no_face` for a box that holds none."""
 
 
 def worst_of(findings: Iterable[Finding]) -> Finding:
@@ -25,6 +33,8 @@ def worst_of(findings: Iterable[Finding]) -> Finding:
 
     def worse(one: Finding, other: Finding) -> Finding:
         lowest = min(one, other, key=lambda found: (not found.frozen, found.score is None, found.score))
-        return replace(lowest, obstacle=one.obstacle or other.obstacle, damage=one.damage or other.damage)
+        barred = one if one.obstacle else other if other.obstacle else lowest
+        hints = ordered_hints(lowest.hints + barred.hints)
+        return replace(lowest, obstacle=barred.obstacle, damage=one.damage or other.damage, hints=hints)
 
     return reduce(worse, findings)

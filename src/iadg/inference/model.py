@@ -6,9 +6,13 @@ from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from iadg.inference.finder import Finder, check_face_rule
+from iadg.errors import UsageError
+from iadg.faces import Box
+from iadg.inference.arguments import check_face_rule, checked_boxes, is_bgr, red_first
+from iadg.inference.finder import Finder
 from iadg.inference.findings import Finding, worst_of
 from iadg.inference.looks import Look, frame_looks, own_copy, video_looks, with_lengths
 from iadg.inference.recording import Recording
@@ -27,27 +31,54 @@ R = TypeVar("R")
 
 # More would only wait for the decoder, each holding frames.
 _MAX_VIDEO_WORKERS = 8
+_BOXES_ON_VIDEO = "boxes are for one picture, not a video or an animation; give each frame's to a stream"
 
 
 class Model(Finder):
     """A loaded model, which threads may share. `face` is "all" or "largest" throughout."""
 
-    def predict(self, source: Picture, face: str = "all", limits: Limits = LIMITS) -> Result:
-        """Judges a picture or video (path, bytes or binary file), a PIL image or a uint8 RGB array.
+    def predict(
+        self,
+        source: Picture,
+        face: str = "all",
+        limits: Limits = LIMITS,
+        *,
+        boxes: ArrayLike | None = None,
+        channels: str = "rgb",
+    ) -> Result:
+        """Judges a picture or video (path, bytes or binary file), a PIL image or a uint8 array.
+
+        `boxes` are another detector's faces in a picture, as (x, y, width, height); the result has a face
+        for each, in their order. `channels` is an array's order of colours, "rgb" or "bgr".
 
         Content that cannot be read gives the verdict `error`. A wrong argument, such as a float
         array, raises UsageError.
         """
         try:
-            return self.predict_or_raise(source, face, limits)
+            return self.predict_or_raise(source, face, limits, boxes=boxes, channels=channels)
         except MediaError as error:
             return self.failure(str(error))
 
-    def predict_or_raise(self, source: Picture, face: str = "all", limits: Limits = LIMITS) -> Result:
+    def predict_or_raise(
+        self,
+        source: Picture,
+        face: str = "all",
+        limits: Limits = LIMITS,
+        *,
+        boxes: ArrayLike | None = None,
+        channels: str = "rgb",
+    ) -> Result:
         """As `predict`, but unreadable content raises MediaError, or its subclass TooLargeError."""
         check_face_rule(face)
+        given = checked_boxes(boxes)
+        if is_bgr(channels):
+            if not isinstance(source, np.ndarray):
+                raise UsageError("channels='bgr' is for arrays; a file or PIL image states its own colours")
+            source = red_first(source)
         if isinstance(source, np.ndarray | Image.Image) or not holds_video(source):
-            return self.decide(lambda: self._find_in_images(source, face, limits))
+            return self.decide(lambda: self._find_in_images(source, face, limits, given))
+        if given is not None:
+            raise UsageError(_BOXES_ON_VIDEO)
         result = self.decide(lambda: self._find_in_video(source, face, limits))
         if result.warning and result.verdict != "spoof":
             raise MediaError(named(source, f"damaged video: {result.warning}"))
@@ -79,13 +110,13 @@ class Model(Finder):
 
         return Check(self, prompts, seconds)
 
-    def _find_in_images(self, source: Picture, face: str, limits: Limits) -> Finding:
+    def _find_in_images(self, source: Picture, face: str, limits: Limits, boxes: list[Box] | None) -> Finding:
         """The worst image decides. An animation, whose images have times, must pass as a video too."""
         findings: list[Finding] = []
 
         def judged() -> Iterator[tuple[Frame, Finding]]:
             for image in read_pictures(source, limits):
-                findings.append(self.find(image.pixels, face))
+                findings.append(self.find(image.pixels, face, boxes))
                 yield image, findings[-1]
 
         # Of the images that share a time, the others are pages or the same image on another background.
@@ -95,11 +126,14 @@ class Model(Finder):
             raise MediaError(named(source, "the file holds no picture"))
         if len(start) < 2:
             return worst_of(findings)
+        if boxes is not None:
+            raise UsageError(_BOXES_ON_VIDEO)
         recording = Recording(self.info.threshold)
         for (image, found), length in with_lengths(chain(start, timed), lambda pair: pair[0].seconds):
             recording.add(Look(image, length), found)
         as_video = recording.finding()
-        return worst_of([replace(as_video, obstacle=as_video.obstacle or as_video.absence), *findings])
+        worst = worst_of([replace(as_video, obstacle=as_video.obstacle or as_video.absence), *findings])
+        return replace(worst, hints=as_video.hints)
 
     def _find_in_video(self, source: Encoded, face: str, limits: Limits) -> Finding:
         def find(video: Video) -> Finding:

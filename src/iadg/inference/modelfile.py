@@ -31,9 +31,13 @@ class ModelInfo:
     """With two stages: the first one's scores between which the second decides."""
     spread: tuple[str, ...] = field(default=(), repr=False)
     """For each stage, what fine-tuning needs to know of its training data."""
+    floor: float | None = None
+    """The lowest threshold that live recordings alone may set. None where the file states none."""
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, allow_nan=False)
+        # Left out when unset, so that versions which refuse an unknown field still open the file.
+        fields = {name: value for name, value in asdict(self).items() if (name, value) != ("floor", None)}
+        return json.dumps({"format_version": FORMAT_VERSION, **fields}, allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str, path: Path) -> "ModelInfo":
@@ -55,6 +59,7 @@ class ModelInfo:
                 raise IadgError(f"{path} has the threshold 0, which would accept faces without landmarks")
             # A threshold just above 1 is a model calibrated to accept nothing.
             sound = 0 <= info.threshold < 1.001 and 0 < info.crop.size <= MAX_CROP_SIZE
+            sound &= info.floor is None or 0 <= info.floor <= 1
             sound &= 0 < len(info.crop.scales) <= MAX_CROP_VIEWS
             sound &= all(0 < scale <= MAX_CROP_SCALE for scale in info.crop.scales)
             texts = info.threshold_source, info.name, info.terms, info.precision, *info.spread

@@ -1,9 +1,13 @@
 """What a prediction returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from iadg.faces import Box
+from iadg.faces.blazeface import Candidate
+from iadg.faces.hints import Hint
 
 Verdict = Literal["live", "spoof", "no_face", "error"]
 
@@ -25,13 +29,18 @@ class Face(_Judged):
     box: Box
     """Inside the upright picture, in its pixels. In a video, where the face was when it scored lowest."""
     score: float
+    """0 for a face that could not be judged, whose verdict is `no_face`."""
     verdict: Verdict
     seconds: tuple[float, float] | None = None
     """In a video, when the face was first and last seen."""
+    hints: tuple[Hint, ...] = ()
+    detection: Candidate | None = field(default=None, compare=False, repr=False)
+    """In a picture: the detector's whole box, which may reach past the border, with its roll and yaw."""
 
     def to_dict(self) -> dict[str, Any]:
         fields = {"box": [round(edge, 1) for edge in self.box], "score": self.score, "verdict": self.verdict}
-        return fields | ({"seconds": [round(time, 3) for time in self.seconds]} if self.seconds else {})
+        seen = {"seconds": [round(time, 3) for time in self.seconds]} if self.seconds else {}
+        return fields | {"hints": list(self.hints)} | seen
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,10 @@ class Result(_Judged):
     """The model file's hash."""
     warning: str | None = None
     """What is wrong with a video that could be read only in part, and was a `spoof` in that part."""
+    hints: tuple[Hint, ...] = ()
+    """What the person could change. Empty for a good picture."""
+    best_frame: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """From a check: the best frontal frame, in RGB, for face matching."""
 
     def to_dict(self) -> dict[str, Any]:
         notes = {"reason": self.reason, "warning": self.warning}
@@ -55,6 +68,7 @@ class Result(_Judged):
             "score": self.score,
             "threshold": self.threshold,
             "faces": [face.to_dict() for face in self.faces],
+            "hints": list(self.hints),
             "model": self.model,
             **{name: note for name, note in notes.items() if note},
         }

@@ -13,6 +13,7 @@ class Face(BaseModel):
     box: list[float] = Field(description="x, y, width and height, in pixels of the upright picture.")
     score: float = Field(description="From 0 to 1; higher is live.")
     verdict: Literal["live", "spoof"] = Field(description="`live` if the score is at least the threshold.")
+    hints: list[str] = Field(description="What this person could change, such as `too_dark`.")
     seconds: list[float] | None = Field(default=None, description="In a video: when first and last seen.")
 
 
@@ -32,6 +33,7 @@ class Prediction(BaseModel):
     score: float | None = Field(description="From 0 to 1; higher is live. Null for `no_face`.")
     threshold: float = Field(description="The lowest score that is accepted.")
     faces: list[Face] = Field(description="The faces that were large enough to judge.")
+    hints: list[str] = Field(description="What to change for a better picture. Empty for a good one.")
     model: str = Field(description="The SHA-256 of the model file.")
     reason: str | None = Field(
         default=None, description="Present for `no_face`, and for a frozen video's `spoof`."
@@ -48,6 +50,7 @@ class Failure(BaseModel):
     score: None = None
     threshold: None = None
     faces: list[Face] = Field(default=[], description="Empty.")
+    hints: list[str] = Field(default=[], description="Empty.")
     model: None = None
     reason: str = Field(description="The cause, in one line.")
 
