@@ -9,6 +9,10 @@ from iadg.cli import options
 from iadg.cli.evaluate import print_notes, print_table
 from iadg.errors import printable
 
+Bpcer = Annotated[
+    float | None,
+    typer.Option("--bpcer", help="Share of live files to reject, such as 0.05. Needs no attacks."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let --out replace a calibrated model.")]
 
 
@@ -17,6 +21,7 @@ def calibrate(
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write the calibrated model.")],
     model: options.Model = None,
     apcer: options.Apcer = None,
+    bpcer: Bpcer = None,
     face: options.Face = options.FaceChoice.all,
     overwrite: Overwrite = False,
     precision: options.Precision = options.PrecisionChoice.auto,
@@ -24,14 +29,22 @@ def calibrate(
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
 ) -> None:
-    """Set a model's threshold from your own labelled recordings."""
+    """Set a model's threshold from your own recordings, with or without attacks."""
     from iadg import evaluation
     from iadg.datasets import DataOptions
     from iadg.metrics.display import comparison
 
     reading = DataOptions(layout, protocol, live_label)
     result = evaluation.calibrate(
-        data, out, model, apcer, face.value, reading, precision=precision.value, overwrite=overwrite
+        data,
+        out,
+        model,
+        apcer,
+        face.value,
+        reading,
+        bpcer=bpcer,
+        precision=precision.value,
+        overwrite=overwrite,
     )
     print(printable(f"Wrote {out}, {result.info.threshold_source}"))
     print_table(comparison(result.before, result.after))

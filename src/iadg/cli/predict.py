@@ -62,6 +62,7 @@ def _row(prediction: "Prediction") -> str:
     result = prediction.result
     score = "-" if result.score is None else f"{result.score:.4f}"
     note = f"  ({result.reason})" if result.reason and result.verdict != "error" else ""
+    note += f"  [{', '.join(result.hints)}]" if result.hints else ""
     note += printable(f"  -> {prediction.annotated}") if prediction.annotated else ""
     name = printable(prediction.input)
     return _ROW.format(result.verdict, score, f"{result.threshold:.4f}", len(result.faces), name + note)

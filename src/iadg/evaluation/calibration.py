@@ -13,6 +13,7 @@ from iadg.datasets.guards import fingerprint, seen_in_training
 from iadg.datasets.patches import is_prepared
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.judging import has_originals, judge_originals
+from iadg.evaluation.live_only import DEFAULT_BPCER, floor_note, floor_of, sample_notes, threshold_for_bpcer
 from iadg.evaluation.overwriting import check_destination
 from iadg.evaluation.scoring import distinct_paths, labelled, pairs_of, score_patches, sentence, unreadable
 from iadg.files import StrPath
@@ -44,17 +45,19 @@ def calibrate(
     face: str = "all",
     options: DataOptions | None = None,
     *,
+    bpcer: float | None = None,
     precision: str = "auto",
     overwrite: bool = False,
 ) -> Calibration:
     """Writes a copy of the model with the threshold of `choose_threshold`.
 
+    With neither rate and no attacks in the data, it aims at a BPCER of 5%.
     `out` may be a calibrated model only if it is `model` itself, or with `overwrite`.
     """
     loaded = Model(model, precision)
     check_destination(out, overwrite or Path(out).resolve() == loaded.path.resolve())
     graph = loaded.path.read_bytes()
-    calibration = choose_threshold(loaded, data, apcer, face, options)
+    calibration = choose_threshold(loaded, data, apcer, face, options, bpcer=bpcer, live_only_ok=True)
     write_model(graph, calibration.info, out)
     return calibration
 
@@ -65,10 +68,15 @@ def choose_threshold(
     apcer: float | None = None,
     face: str = "all",
     options: DataOptions | None = None,
+    *,
+    bpcer: float | None = None,
+    live_only_ok: bool = False,
 ) -> Calibration:
-    """The threshold that holds the worst attack type to `apcer`, or else the EER's. Writes nothing."""
-    if apcer is not None and not 0 <= apcer < 1:
-        raise UsageError(f"--apcer is a fraction from 0 to below 1, such as 0.05 for 5%, not {apcer:g}")
+    """The threshold that holds the worst attack type to `apcer`, or live files to `bpcer`, or else the EER's.
+
+    Writes nothing. With `live_only_ok`, data without attacks needs no rate to be given.
+    """
+    _check_rates(apcer, bpcer)
     notes: list[str] = []
     chosen = {path: _without_test(index(path, options), notes) for path in distinct_paths(data)}
     judged = [_judge(model, path, dataset, face, options, notes) for path, dataset in chosen.items()]
@@ -78,34 +86,65 @@ def choose_threshold(
     names, failures = ", ".join(source.name for source in sources), unreadable(pairs)
 
     before = measure(scores, model.info.threshold)
-    for label, count in before["counts"].items():
-        if not count["clips"]:
+    has_attacks = before["counts"]["spoof"]["rows"] > 0
+    if live_only_ok and not has_attacks and apcer is None and bpcer is None:
+        bpcer = DEFAULT_BPCER
+        notes.append(f"With live files alone, the aim is a BPCER of {bpcer:.0%}. --bpcer sets another.")
+    for label in ("live", "spoof") if bpcer is None else ("live",):
+        if not before["counts"][label]["clips"]:
+            needed = ", and both classes are needed" if bpcer is None else ""
+            advice = "; `iadg calibrate --bpcer` takes live files alone" if label == "spoof" else ""
             cause = f"; {failures[0]['path']}: {failures[0]['reason']}" if failures else ""
-            raise IadgError(
-                f"{names}: there is no {label} file with a face, and both classes are needed{cause}"
-            )
-    threshold = before["eer_threshold"] if apcer is None else threshold_for(scores, apcer)
+            raise IadgError(f"{names}: there is no {label} file with a face{needed}{advice}{cause}")
+
+    floor, binds = model.info.floor, False
+    if bpcer is not None:
+        # Stored from now on, or a raised threshold would be the next calibration's floor.
+        floor = min(floor_of(model.info), 1.0)
+        threshold, binds = threshold_for_bpcer(scores, bpcer, floor)
+        rule = f"BPCER {bpcer * 100:g}%"
+    elif apcer is not None:
+        threshold, rule = threshold_for(scores, apcer), f"APCER {apcer * 100:g}%"
+    else:
+        threshold, rule = before["eer_threshold"], "the EER"
     after = measure(scores, threshold)
 
     provenance = model.info.provenance
     for source in sources:
         notes += map(sentence, seen_in_training(provenance.get("trained_on"), source))
     notes += caveats(after, "file") + _doubts(after, apcer)
+    if bpcer is not None:
+        notes += sample_notes(pairs, scores, bpcer) + ([floor_note(after, bpcer)] if binds else [])
+    if after["bpcer"] >= _HIGH_COST and not binds:
+        notes.append(
+            f"This threshold rejects {percent(after['bpcer'])} of live files. "
+            "Fine-tune on such recordings with `iadg train --from open`, or from the model that you use."
+        )
     how = {
         "wanted_apcer": apcer,
+        "wanted_bpcer": bpcer,
         "face": face,
         "precision": model.precision,
         "previous_threshold": model.info.threshold,
         **{name: after[name] for name in ("apcer", "bpcer", "counts")},
     }
-    rule = "the EER" if apcer is None else f"APCER {apcer * 100:g}%"
+    limits = ", held at the floor" * binds + ", with attacks unmeasured" * (after["apcer"] is None)
     info = replace(
         model.info,
         threshold=threshold,
-        threshold_source=f"calibrated at {rule} on {names}",
+        threshold_source=f"calibrated at {rule} on {names}{limits}",
         provenance=provenance | {"calibration": how, "calibrated_on": fingerprint(pairs)},
+        floor=floor,
     )
     return Calibration(info, before, after, notes, failures)
+
+
+def _check_rates(apcer: float | None, bpcer: float | None) -> None:
+    if apcer is not None and bpcer is not None:
+        raise UsageError("one threshold can hold only one rate: give --apcer or --bpcer, not both")
+    for option, rate in (("--apcer", apcer), ("--bpcer", bpcer)):
+        if rate is not None and not 0 <= rate < 1:
+            raise UsageError(f"{option} is a fraction from 0 to below 1, such as 0.05 for 5%, not {rate:g}")
 
 
 def _without_test(dataset: Dataset, notes: list[str]) -> Dataset:
@@ -169,9 +208,4 @@ def _doubts(figures: Summary, apcer: float | None) -> list[str]:
                 f"with none of {clips:,} clips accepted, it could still be {percent(unseen_rate(clips))} "
                 f"(95% binomial bound). {needed}"
             )
-    if figures["bpcer"] >= _HIGH_COST:
-        notes.append(
-            f"This threshold rejects {percent(figures['bpcer'])} of live files. "
-            "Fine-tune on such recordings with `iadg train --from open`, or from the model that you use."
-        )
     return notes

@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+import iadg
+from iadg.errors import IadgError
+from iadg.evaluation import calibrate, choose_threshold
+from iadg.evaluation.live_only import threshold_for_bpcer
+from iadg.inference.modelfile import ModelInfo, write_model
+from iadg.metrics import Scores
+
+BRIGHT = {"live/a.bmp": 1, "live/b.bmp": 0.97}
+DIM = {"live/a.bmp": 1, "live/b.bmp": 0.5}
+
+
+@pytest.fixture(scope="module")
+def model(tiny_model):
+    return iadg.load(tiny_model)
+
+
+@given(st.lists(st.integers(0, 10), min_size=1, max_size=30), st.sampled_from([0, 0.1, 0.29, 0.5, 0.99]))
+def test_the_threshold_meets_the_rate_unless_the_floor_forbids(tenths, rate):
+    live = np.array(tenths) / 10
+    threshold, binds = threshold_for_bpcer(Scores.of(live, [None] * len(live)), rate, 0.35)
+    assert threshold >= 0.35
+    assert binds == (np.mean(live < 0.35) > rate)
+    if binds:
+        assert threshold == 0.35
+    else:
+        assert np.mean(live < threshold) == max(share for at in live if (share := np.mean(live < at)) <= rate)
+
+
+@pytest.mark.parametrize("rate", [("--bpcer", 0.05), ()])
+def test_live_files_alone_set_a_threshold(recordings, tiny_model, tmp_path, run_cli, rate):
+    data, out = recordings(BRIGHT), tmp_path / "mine.onnx"
+    result = run_cli("calibrate", data, "--out", out, "--model", tiny_model, *rate)
+    assert result.exit_code == 0
+    assert "attacks unmeasured" in result.stdout and "floor" not in result.output
+    assert "too small" in result.stderr and "59 different people" in result.stderr
+    mine = iadg.load(out)
+    assert mine.info.threshold == approx(mine.predict(data / "live/b.bmp").score - 0.02)
+    assert mine.info.threshold > mine.info.floor == 0.5
+
+
+def test_where_the_floor_binds_it_is_written(recordings, tiny_model, model, tmp_path):
+    data, floored = recordings(DIM), tmp_path / "floored.onnx"
+    write_model(tiny_model.read_bytes(), replace(model.info, floor=0.3), floored)
+    for source, floor in ((tiny_model, 0.5), (floored, 0.3)):
+        result = calibrate(data, tmp_path / f"{floor}.onnx", source, bpcer=0.05)
+        assert (result.info.threshold, result.info.floor, result.after["bpcer"]) == (floor, floor, 0.5)
+        assert "fine-tune" in result.notes[-1] and "held at the floor" in result.info.threshold_source
+
+
+def test_attacks_are_measured_but_move_nothing(recordings, model):
+    alone = choose_threshold(model, recordings(BRIGHT), bpcer=0)
+    mixed = choose_threshold(model, recordings({"spoof/c.bmp": 0.99, "spoof/d.bmp": 0.5}), bpcer=0)
+    assert (mixed.info.threshold, mixed.after["apcer"]) == (alone.info.threshold, 0.5)
+    assert "unmeasured" not in mixed.info.threshold_source
+
+
+def test_the_sample_counts_people_or_else_recordings(recordings, model):
+    def is_too_small(data):
+        return any("too small" in note for note in choose_threshold(model, data, bpcer=0.7).notes)
+
+    loose = recordings({f"live/{n}.bmp": 1 - n / 100 for n in range(3)})
+    assert not is_too_small(loose)
+    assert is_too_small(recordings({f"live/clip/{n}.bmp": 1 - n / 100 for n in range(3)}, "clip"))
+    rows = "".join(f"live/{n}.bmp,live,{n},ada\n" for n in range(3))
+    (loose / "manifest.csv").write_text("path,label,video,subject\n" + rows)
+    assert is_too_small(loose)
+
+
+def test_refusals_write_nothing(recordings, tiny_model, tmp_path, run_cli):
+    live, attacks, out = recordings(BRIGHT), recordings({"spoof/a.bmp": 1}, "attacks"), tmp_path / "out.onnx"
+    for arguments, complaint in [
+        ((live, "--apcer", 0.01), "--bpcer` takes live files alone"),
+        ((live, "--apcer", 0.01, "--bpcer", 0.01), "not both"),
+        ((live, "--bpcer", 5), "0.05 for 5%"),
+        ((live, "--bpcer", "nan"), "0.05 for 5%"),
+        ((attacks, "--bpcer", 0.05), "no live file"),
+    ]:
+        result = run_cli("calibrate", *arguments, "--out", out, "--model", tiny_model)
+        assert result.exit_code != 0 and complaint in result.stderr
+    assert not out.exists()
+
+
+def test_the_floor_is_optional_in_a_file_and_checked(model):
+    assert "floor" not in model.info.to_json()
+    assert ModelInfo.from_json(replace(model.info, floor=0.0).to_json(), model.path).floor == 0
+    for floor in (-0.1, 2, "0.5"):
+        with pytest.raises(IadgError, match="damaged"):
+            ModelInfo.from_json(replace(model.info, floor=floor).to_json(), model.path)
