@@ -28,6 +28,8 @@ class Candidate(NamedTuple):
     """Degrees by which the face is turned clockwise."""
     yaw: float = 0.0
     """Rough degrees by which the head is turned to the person's own left. A turning photo shows little."""
+    pitch: float = 0.0
+    """Rough degrees by which the head is bowed."""
 
     def placed(self, left: float, top: float, across: float, down: float) -> "Candidate":
         """In a picture whose corner is at (`left`, `top`) of this one, and is that many times as fine."""
@@ -102,9 +104,13 @@ def _candidate(points: list[complex], confidence: float) -> Candidate:
     roll = math.degrees(math.atan2(across.imag, across.real))
     # As the head turns, the nose leaves the middle of the ears by a sine and the ears close up by a cosine.
     level = cmath.rect(1, -math.radians(roll))
-    aside, between = ((nose - (left_ear + right_ear) / 2) * level).real, ((left_ear - right_ear) * level).real
-    yaw = math.degrees(math.atan2(aside / _NOSE_REACH, between))
-    return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll, yaw)
+    nose_out, between = (
+        (nose - (left_ear + right_ear) / 2) * level / _NOSE_REACH,
+        (left_ear - right_ear) * level,
+    )
+    yaw = math.degrees(math.atan2(nose_out.real, between.real))
+    pitch = math.degrees(math.atan2(nose_out.imag, math.hypot(nose_out.real, between.real)))
+    return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll, yaw, pitch)
 
 
 FULL_RANGE = BlazeFace(FULL_RANGE_FILE, 192, ((4, 1),))

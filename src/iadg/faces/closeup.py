@@ -87,7 +87,7 @@ def _each_way_up(frame: np.ndarray, box: Box) -> list[Candidate]:
     view = _brightened(_square(frame, left, top, side))
     mosaic = np.vstack([np.hstack([np.rot90(view, turns + column) for column in (0, 1)]) for turns in (0, 2)])
     looks = []
-    for found, confidence, roll, yaw in SHORT_RANGE.detect(mosaic, mosaic.shape):
+    for found, confidence, roll, yaw, pitch in SHORT_RANGE.detect(mosaic, mosaic.shape):
         (column, x), (row, y) = (divmod(centre, _SIZE) for centre in found.centre)
         turns = 2 * row + column
         # As a complex number, so that a product turns it back.
@@ -95,7 +95,7 @@ def _each_way_up(frame: np.ndarray, box: Box) -> list[Candidate]:
         if max(abs(offset.real), abs(offset.imag)) < _SIZE / 4 and found.side < _SIZE:
             corner = offset + (_SIZE - found.side) / 2 * (1 + 1j)
             square = Box(corner.real, corner.imag, found.side, found.side)
-            look = Candidate(square, confidence, (roll + 90 * turns + 180) % 360 - 180, yaw)
+            look = Candidate(square, confidence, (roll + 90 * turns + 180) % 360 - 180, yaw, pitch)
             looks.append(look.placed(-left * _SIZE / side, -top * _SIZE / side, side / _SIZE, side / _SIZE))
     return looks
 

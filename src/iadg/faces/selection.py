@@ -77,5 +77,5 @@ def _sighting(frame: np.ndarray, face: Candidate) -> Sighting:
 
 def _empty(frame: np.ndarray, box: Box) -> Sighting:
     # Other detectors find faces that are too small for ours to confirm.
-    is_small = box.inside(frame.shape).area > 0 and box.side < MIN_FACE_SIDE
+    is_small = box.inside(frame.shape).area > 0 and min(box.width, box.height) < MIN_FACE_SIDE
     return Sighting(Candidate(box, 0.0, 0.0), Declined.TOO_SMALL if is_small else Declined.EMPTY_BOX)
