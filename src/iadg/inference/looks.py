@@ -19,7 +19,7 @@ LOOK_SECONDS = 0.2
 _SHORTEST_WAIT = 0.14
 _FIRST_WAIT = 0.02
 # Frames closer than this come from a clock that has stopped, not from a camera.
-_SAME_TIME = 0.003
+SAME_TIME = 0.003
 _BLANK_RANGE = 20
 
 
@@ -67,11 +67,15 @@ def own_copy(frame: Frame) -> Frame:
         raise UsageError(f"expected an iadg.media.Frame(index, seconds, pixels), not {type(frame).__name__}")
     if not isinstance(frame.pixels, np.ndarray):
         raise UsageError(f"a frame's pixels must be a uint8 RGB array, not {type(frame.pixels).__name__}")
-    if not isinstance(frame.seconds, Real) or not math.isfinite(frame.seconds):
-        raise UsageError(f"a frame's seconds must be a finite number, not {frame.seconds!r:.40}")
-    pixels = read_picture(frame.pixels)
+    seconds, pixels = checked_seconds(frame.seconds), read_picture(frame.pixels)
     shared = np.may_share_memory(pixels, frame.pixels)
-    return Frame(frame.index, float(frame.seconds), pixels.copy() if shared else pixels)
+    return Frame(frame.index, seconds, pixels.copy() if shared else pixels)
+
+
+def checked_seconds(seconds: float) -> float:
+    if not isinstance(seconds, Real) or not math.isfinite(seconds):
+        raise UsageError(f"a frame's seconds must be a finite number, not {seconds!r:.40}")
+    return float(seconds)
 
 
 def _in_order(frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -91,7 +95,7 @@ def with_lengths(
 
     def measured(length: float) -> float:
         nonlocal usual
-        if length < _SAME_TIME:
+        if length < SAME_TIME:
             return usual
         usual = min(max(length, USUAL_FRAME_SECONDS / 2), LOOK_SECONDS)
         return min(length, LIMITS.seconds)

@@ -1,12 +1,14 @@
 """The video rule: a whole recording's finding, read from the evidence on each person in it."""
 
 from collections import Counter
+from dataclasses import replace
 
+from iadg.faces.hints import Hint, ordered_hints
 from iadg.inference.findings import Finding
 from iadg.inference.looks import Look
 from iadg.inference.results import Face, verdict_for
 from iadg.inference.stillness import FROZEN_SECONDS
-from iadg.inference.tracking import LASTING_SECONDS, Scores, Track, Tracker
+from iadg.inference.tracking import LASTING_SECONDS, Hints, Scores, Track, Tracker
 
 _MIN_FRAMES = 3
 
@@ -22,6 +24,9 @@ class Recording:
         self._lowest = Scores()
         # 0 for a look with a face that could not be judged, and 1 for any other with a face.
         self._clear = Scores()
+        # The same for a look with several faces.
+        self._alone = Scores()
+        self._hints, self._obstacle_hints, self._absence_hints = Hints(), Hints(), Hints()
         self._absences, self._obstacles = Counter[str](), Counter[str]()
         self._seconds, self._looks, self._looks_with_face = 0.0, 0, 0
         self._anyone_changed = False
@@ -33,6 +38,11 @@ class Recording:
         self._obstacles.update(filter(None, [found.obstacle]))
         if found.faces or found.obstacle:
             self._clear.add(not found.obstacle, look.length)
+            self._alone.add("several_faces" not in found.hints, look.length)
+        hints = (
+            self._obstacle_hints if found.obstacle else self._hints if found.faces else self._absence_hints
+        )
+        hints.add(found.hints, look.length)
         if found.score is not None:
             self._looks_with_face += 1
             self._lowest.add(found.score, look.length)
@@ -41,6 +51,17 @@ class Recording:
         self._anyone_changed = self._anyone_changed or any(not each.stillness.never_changed for each in gone)
 
     def finding(self, damage: str | None = None) -> Finding:
+        return replace(self._judged(damage), hints=self._lasting_hints())
+
+    def _lasting_hints(self) -> tuple[Hint, ...]:
+        """Those of the faces, of an obstacle that lasted, and of the scene if no face did."""
+        return ordered_hints(
+            (self._hints if self._has_lasted(self._lowest) else self._absence_hints).overall
+            + (self._obstacle_hints.overall if self._clear.lowest == 0 else ())
+            + (("several_faces",) if self._alone.lowest == 0 else ())
+        )
+
+    def _judged(self, damage: str | None) -> Finding:
         people = sorted(
             self._ended + self._summaries(self._tracker.tracks), key=lambda one: one[0].seconds or ()
         )
@@ -57,7 +78,9 @@ class Recording:
         elif any(has_frozen for _, has_frozen in people) and not damage:
             frozen = f"a face does not change for over {FROZEN_SECONDS:g} s, as when a camera freezes"
         faces = tuple(
-            Face(face.box, 0.0, "spoof", face.seconds) if frozen and (has_frozen or not changed) else face
+            replace(face, score=0.0, verdict="spoof", hints=(*face.hints, "frozen"))
+            if frozen and (has_frozen or not changed)
+            else face
             for face, has_frozen in people
         )
         if frozen:
@@ -78,7 +101,7 @@ class Recording:
 
     def _face(self, track: Track) -> Face:
         score, seen = track.scores.lowest, (track.first_seen, track.last_seen)
-        return Face(track.worst.box, score, verdict_for(score, self._threshold), seen)
+        return Face(track.worst.box, score, verdict_for(score, self._threshold), seen, track.hints.overall)
 
     def _absence(self) -> str:
         if not self._looks:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from iadg.faces import Box
+from iadg.inference.appearance import rescaled
 
 FROZEN_SECONDS = 2.0
 
@@ -36,7 +37,7 @@ class Stillness:
 
     def add(self, pixels: np.ndarray, box: Box, length: float) -> None:
         """Takes each look at the face, the first too. The place compared stays put until the face moves."""
-        if pixels.shape != self._shape or self._has_changed(pixels):
+        if self._has_changed(pixels):
             self._ever_changed = True
             self._restart(pixels, box)
         self.seconds += length
@@ -47,34 +48,44 @@ class Stillness:
 
     @property
     def never_changed(self) -> bool:
+        return not self.changed_within(math.inf)
+
+    def changed_within(self, seconds: float) -> bool:
         """A face seen too briefly for a whole run of noisy looks needs noise in all that it had."""
-        return not self._ever_changed and not 0 < self._noisy_looks == self._sampled_looks
+        return (
+            self._ever_changed and self.seconds <= seconds
+        ) or 0 < self._noisy_looks == self._sampled_looks
 
     def _restart(self, pixels: np.ndarray, box: Box) -> None:
-        rows = slice(int(box.y), math.ceil(box.y + box.height))
-        self._shape, self._place = pixels.shape, (rows, slice(int(box.x), math.ceil(box.x + box.width)), 1)
-        self._start = _reduced(pixels[self._place])
-        self._recent = deque([(_sampled(pixels[self._place]), self._start)], maxlen=8)
+        left, top = int(box.x), int(box.y)
+        whole = Box(left, top, math.ceil(box.x + box.width) - left, math.ceil(box.y + box.height) - top)
+        self._shape, self._place = pixels.shape, whole
+        face, self._start = self._cut(pixels)
+        self._recent = deque([(_sampled(face), self._start)], maxlen=8)
         self.seconds = self._sampled_at = 0.0
         self._noisy_looks = self._sampled_looks = 0
 
+    def _cut(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The place's green, and a reduced copy. A frame of another size is no change in itself."""
+        x, y, width, height = rescaled(self._place, self._shape, pixels.shape)
+        face = pixels[int(y) : math.ceil(y + height), int(x) : math.ceil(x + width), 1]
+        area = (x % 1, y % 1, min(x % 1 + width, face.shape[1]), min(y % 1 + height, face.shape[0]))
+        # In floating point, which keeps a shift too small to change any pixel by a whole level.
+        reduced = Image.fromarray(face).convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, area)
+        return face, np.asarray(reduced)
+
     def _has_changed(self, pixels: np.ndarray) -> bool:
-        face = pixels[self._place]
-        reduced = _reduced(face)
+        face, reduced = self._cut(pixels)
         if _has_moved(self._start, reduced):
             return True
         if self.seconds - self._sampled_at >= _NOISE_LOOK_SECONDS:
             samples = _sampled(face)
-            noisy = all(_is_noise(samples - old, reduced - old_reduced) for old, old_reduced in self._recent)
+            alike = [(old, old_reduced) for old, old_reduced in self._recent if old.shape == samples.shape]
+            noisy = bool(alike) and all(_is_noise(samples - old, reduced - small) for old, small in alike)
             self._noisy_looks = self._noisy_looks + 1 if noisy else 0
             self._recent.append((samples, reduced))
             self._sampled_at, self._sampled_looks = self.seconds, self._sampled_looks + 1
         return self._noisy_looks >= _NOISY_LOOKS
-
-
-def _reduced(face: np.ndarray) -> np.ndarray:
-    """In floating point, which keeps a shift too small to change any pixel by a whole level."""
-    return np.asarray(Image.fromarray(face).convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
 
 
 def _sampled(face: np.ndarray) -> np.ndarray:
