@@ -19,6 +19,8 @@ _MIN_LOG_ODDS = math.log(_MIN_CONFIDENCE / (1 - _MIN_CONFIDENCE))
 _SAME_FACE_OVERLAP = 0.3
 # How far the nose's tip lies before the ears, as a share of the distance between them.
 _NOSE_REACH = 0.75
+# Degrees by which the nose of a level head lies below its ears.
+_LEVEL_PITCH = 10
 
 
 class Candidate(NamedTuple):
@@ -109,7 +111,7 @@ def _candidate(points: list[complex], confidence: float) -> Candidate:
         (left_ear - right_ear) * level,
     )
     yaw = math.degrees(math.atan2(nose_out.real, between.real))
-    pitch = math.degrees(math.atan2(nose_out.imag, math.hypot(nose_out.real, between.real)))
+    pitch = math.degrees(math.atan2(nose_out.imag, math.hypot(nose_out.real, between.real))) - _LEVEL_PITCH
     return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll, yaw, pitch)
 
 

@@ -14,7 +14,7 @@ from iadg.faces.crops import Box
 from iadg.faces.detect import TIGHT_FILL, Faces, reduced_copies
 
 # A box's size as a multiple of the face's: what may be that face, and what surely is.
-_FITTING_SIZES, _SURE_SIZES = (0.5, 3.0), (0.7, 2.1)
+_FITTING_SIZES, _SURE_SIZES = (0.4, 3.0), (0.7, 2.1)
 # Of the face's side, between the two centres.
 _SURE_OFFSET = 0.35
 # The face's likely side as a share of the box's size: for a usual box, a loose one and a tight one.

@@ -41,10 +41,10 @@ class OutputNames:
                 return self._folder / name
 
 
-def write_picture(name: Path, pixels: np.ndarray, result: Result) -> Path:
+def write_picture(name: Path, pixels: np.ndarray, faces: Iterable[Face], result: Result) -> Path:
     path = Path(f"{name}.jpg")
     with _new_file(path) as file:
-        _draw(pixels, result.faces, result).save(file, "JPEG", quality=92)
+        _draw(pixels, faces, result).save(file, "JPEG", quality=92)
     return path
 
 

@@ -1,20 +1,23 @@
 """Many inputs to many results: files, folders and cameras, in the order given."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from iadg.errors import IadgError
 from iadg.files import PREPARED_MARKER
 from iadg.inference.annotation import OutputNames, write_picture, write_video
 from iadg.inference.looks import LOOK_SECONDS
 from iadg.inference.model import Model
-from iadg.inference.results import Result
-from iadg.media import Frame, MediaError, Video, holds_video, is_media, is_video, read_picture
+from iadg.inference.results import Face, Result
+from iadg.media import Frame, MediaError, Video, holds_video, is_media, is_video, read_pictures
 from iadg.media.camera import record
 from iadg.parallel import ordered_map
 
@@ -89,11 +92,26 @@ def _judge_file(model: Model, name: str, face: str, target: Path | None) -> Pred
 
     def annotate(target: Path) -> Path:
         if not holds_video(name):
-            return write_picture(target, read_picture(name), result)
+            return write_picture(target, *_deciding_page(model, name, face, result), result)
         video = Video(name)
         return write_video(target, model.predict_each(video.frames(range(len(video))), face), result)
 
     return _finish(name, result, annotate, target)
+
+
+def _deciding_page(model: Model, name: str, face: str, result: Result) -> tuple[np.ndarray, tuple[Face, ...]]:
+    """The page or frame that shows why the file got its verdict, and the faces in it."""
+    pages = read_pictures(name)
+    start = list(islice(pages, 2))
+    if len(start) == 1:
+        return start[0].pixels, result.faces
+
+    def rank(pair: tuple[Frame, Result]) -> tuple[bool, float]:
+        own = pair[1]
+        return own.verdict != result.verdict, math.inf if own.score is None else own.score
+
+    page, own = min(model.predict_each(chain(start, pages), face), key=rank)
+    return page.pixels, own.faces
 
 
 def _watch_camera(model: Model, name: str, face: str, seconds: float, target: Path | None) -> Prediction:

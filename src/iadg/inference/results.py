@@ -35,7 +35,7 @@ class Face(_Judged):
     """In a video, when the face was first and last seen."""
     hints: tuple[Hint, ...] = ()
     detection: Candidate | None = field(default=None, compare=False, repr=False)
-    """In a picture: the detector's whole box, which may reach past the border, with its roll and yaw."""
+    """In a picture: the detector's whole box, which may reach past the border, with its angles."""
 
     def to_dict(self) -> dict[str, Any]:
         fields = {"box": [round(edge, 1) for edge in self.box], "score": self.score, "verdict": self.verdict}
