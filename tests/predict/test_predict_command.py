@@ -126,6 +126,16 @@ def test_annotating_overwrites_nothing(predict, save):
         assert np.ptp(edge) > 40
 
 
+def test_of_several_pages_the_deciding_one_is_annotated(predict, portrait):
+    first, second = Image.fromarray(scene(portrait, 1)), Image.fromarray(scene(portrait, None, 0.4))
+    first.save("pages.tiff", save_all=True, append_images=[second])
+    (line,) = predict("pages.tiff", "--annotate", "out", status=3)
+    drawn, (x, y, _, height) = read_picture(line["annotated"]).astype(int), line["faces"][0]["box"]
+    assert np.abs(drawn[60:200, :200] - 128).max() < 10
+    red, green, _ = drawn[round(y + height / 2), round(x)]
+    assert red > green + 40
+
+
 def test_a_second_run_does_not_judge_the_annotated_copies(predict, save):
     save("me.jpg", 1)
     assert [len(predict(".", "--annotate", "out")) for _ in range(2)] == [1, 1]

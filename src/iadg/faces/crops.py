@@ -37,7 +37,9 @@ class Box(NamedTuple):
     def inside(self, shape: tuple[float, ...]) -> "Box":
         """The part that lies in a picture of that shape. It has no area if there is none."""
         edges = (self.x, self.y, self.x + self.width, self.y + self.height)
-        kept = tuple(min(max(edge, 0.0), limit) for edge, limit in zip(edges, shape[1::-1] * 2, strict=True))
+        kept = tuple(
+            float(min(max(edge, 0), limit)) for edge, limit in zip(edges, shape[1::-1] * 2, strict=True)
+        )
         left, top, right, bottom = kept
         return self if kept == edges else Box(left, top, right - left, bottom - top)
 
