@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from iadg.errors import IadgError
 
 if TYPE_CHECKING:
-    from iadg.inference import Model, Result
+    from iadg.inference import Check, Face, Model, Person, Result, Step, Stream
     from iadg.loading import load
 
-__all__ = ["IadgError", "Model", "Result", "load"]
+__all__ = ["Check", "Face", "IadgError", "Model", "Person", "Result", "Step", "Stream", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from PIL import Image
 import iadg
 from iadg.faces.blazeface import Candidate
 from iadg.faces.hints import face_hints
-from iadg.media import sample_frames
+from iadg.media import Frame, sample_frames
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,7 @@ def test_a_video_has_those_that_lasted(model, good):
     assert hints(lifelike([dark] * 5)) == ("too_dark",)
     assert hints(lifelike([zoomed(good, 0.4)] * 5)) == ("too_far",)
     assert hints([np.zeros_like(good)] * 5) == ("too_dark",)
+    assert model.predict_frames(Frame(at, at / 5, good * 0) for at in range(5)).hints == ("too_dark",)
     assert hints([good] * 5) == ("frozen",)
 
 

@@ -1,9 +1,10 @@
 """From a picture or video to a verdict."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,20 +12,19 @@ from PIL import Image
 
 from iadg.errors import UsageError
 from iadg.faces import Box
+from iadg.faces.hints import scene_hints
 from iadg.inference.arguments import check_face_rule, checked_boxes, is_bgr, red_first
+from iadg.inference.check import Check
 from iadg.inference.finder import Finder
 from iadg.inference.findings import Finding, worst_of
 from iadg.inference.looks import Look, frame_looks, own_copy, video_looks, with_lengths
 from iadg.inference.recording import Recording
 from iadg.inference.results import Result
+from iadg.inference.stream import Stream
 from iadg.inference.tracking import LASTING_SECONDS
 from iadg.media import LIMITS, Encoded, Frame, Limits, MediaError, Picture, Video, holds_video, read_pictures
 from iadg.media.sources import named
 from iadg.parallel import ordered_map, usable_cores
-
-if TYPE_CHECKING:
-    from iadg.inference.check import Check
-    from iadg.inference.stream import Stream
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -87,7 +87,18 @@ class Model(Finder):
     def predict_frames(self, frames: Iterable[Frame], face: str = "all") -> Result:
         """Applies the video rule to frames in order of time, at any rate. They may refill one array."""
         check_face_rule(face)
-        return self.decide(lambda: self._follow(frame_looks(frames), face).finding())
+        last = deque[Frame](maxlen=1)
+
+        def noting_the_last() -> Iterator[Frame]:
+            for frame in frames:
+                last.append(frame)
+                yield frame
+
+        def find() -> Finding:
+            recording = self._follow(frame_looks(noting_the_last()), face)
+            return _hinted_if_blank(recording, recording.finding(), lambda: map(own_copy, last))
+
+        return self.decide(find)
 
     def predict_each(self, frames: Iterable[Frame], face: str = "all") -> Iterator[tuple[Frame, Result]]:
         """Judges each frame by itself, in order and on several cores. Each result comes with a copy of it."""
@@ -98,16 +109,12 @@ class Model(Finder):
 
         return self._on_cores(judge, map(own_copy, frames))
 
-    def stream(self, face: str = "all") -> "Stream":
+    def stream(self, face: str = "all") -> Stream:
         """Follows people through a camera's frames, for as long as it runs."""
-        from iadg.inference.stream import Stream
-
         return Stream(self, face)
 
-    def check(self, prompts: Sequence[str] | None = None, seconds: float = 30.0) -> "Check":
+    def check(self, prompts: Sequence[str] | None = None, seconds: float = 30.0) -> Check:
         """Takes one person to one decision within `seconds`. It draws the prompts, unless they are given."""
-        from iadg.inference.check import Check
-
         return Check(self, prompts, seconds)
 
     def _find_in_images(self, source: Picture, face: str, limits: Limits, boxes: list[Box] | None) -> Finding:
@@ -138,7 +145,7 @@ class Model(Finder):
     def _find_in_video(self, source: Encoded, face: str, limits: Limits) -> Finding:
         def find(video: Video) -> Finding:
             recording = self._follow(video_looks(video), face)
-            return recording.finding(video.damage)
+            return _hinted_if_blank(recording, recording.finding(video.damage), lambda: video.frames([0]))
 
         first = Video(source, limits)
         tracks = [first, *(Video(source, limits, track) for track in range(1, first.tracks))]
@@ -159,3 +166,12 @@ class Model(Finder):
 
     def _on_cores(self, work: Callable[[T], R], frames: Iterable[T]) -> Iterator[R]:
         return ordered_map(work, frames, min(self.workers or usable_cores(), _MAX_VIDEO_WORKERS))
+
+
+def _hinted_if_blank(
+    recording: Recording, found: Finding, any_frame: Callable[[], Iterable[Frame]]
+) -> Finding:
+    """No look falls on a blank frame, so a covered lens would get no hint."""
+    if recording.looks or found.damage:
+        return found
+    return replace(found, hints=next((scene_hints(frame.pixels) for frame in any_frame()), ()))

@@ -28,12 +28,12 @@ class Recording:
         self._alone = Scores()
         self._hints, self._obstacle_hints, self._absence_hints = Hints(), Hints(), Hints()
         self._absences, self._obstacles = Counter[str](), Counter[str]()
-        self._seconds, self._looks, self._looks_with_face = 0.0, 0, 0
+        self._seconds, self.looks, self._looks_with_face = 0.0, 0, 0
         self._anyone_changed = False
 
     def add(self, look: Look, found: Finding) -> None:
         self._seconds += look.length
-        self._looks += 1
+        self.looks += 1
         self._absences.update(filter(None, [found.absence]))
         self._obstacles.update(filter(None, [found.obstacle]))
         if found.faces or found.obstacle:
@@ -104,9 +104,9 @@ class Recording:
         return Face(track.worst.box, score, verdict_for(score, self._threshold), seen, track.hints.overall)
 
     def _absence(self) -> str:
-        if not self._looks:
+        if not self.looks:
             return "there is no frame that is not blank"
-        found = f"{self._looks_with_face} of {self._looks} frames had a face to judge"
+        found = f"{self._looks_with_face} of {self.looks} frames had a face to judge"
         needed = (
             f"a video needs {_MIN_FRAMES}" if self._looks_with_face < _MIN_FRAMES else "only for a moment"
         )
