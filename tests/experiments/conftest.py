@@ -10,7 +10,28 @@ from standard_names import STANDARD_NAMES
 
 from iadg.datasets import DataOptions, index, open_data
 from iadg.datasets.patches import PATCHES, Prepared, save_listing
+from iadg.experiments import execution
 from iadg.experiments.demo import simulate_domains
+
+
+@pytest.fixture
+def executed(monkeypatch):
+    """The runs that this process has worked on."""
+    runs, execute = [], execution.execute
+    monkeypatch.setattr(execution, "execute", lambda run, *rest: runs.append(run) or execute(run, *rest))
+    return runs
+
+
+@pytest.fixture
+def tiny():
+    return {
+        "width": 0.125,
+        "image_size": 64,
+        "epochs": 2,
+        "steps_per_epoch": 1,
+        "batch_size": 4,
+        "device": "cpu",
+    }
 
 
 @pytest.fixture(scope="session")

@@ -71,7 +71,7 @@ def test_the_three_kinds_of_figure(epochs, averaged):
         for n in range(1, epochs + 1)
     ]
     attacks = [None, None, None, "print", "print", "replay"]
-    found = target_figures(log, 1, Scores.of([0.9, 0.6, np.nan, 0.8, 0.4, 0.2], attacks, "aabccd"))
+    found = target_figures(log, 1, Scores.of([0.9, 0.6, np.nan, 0.8, 0.4, 0.2], attacks, "aabccd"), 0.7)
     assert found["frame"]["deployable"]["hter"] == pytest.approx((1 / 2 + 1 / 3) / 2)
     assert found["frame"]["deployable"]["apcer"] == 0.5
     assert found["video"]["deployable"]["hter"] == 0

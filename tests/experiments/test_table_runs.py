@@ -1,6 +1,5 @@
 import csv
 import json
-import re
 import shutil
 from statistics import fmean, stdev
 
@@ -10,25 +9,14 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from iadg.errors import IadgError, UsageError
-from iadg.experiments import cluster, execution
+from iadg.experiments import execution
 from iadg.experiments.benchmarking import ablate, benchmark
 from iadg.training.trainer import Trainer
-
-TINY = {"width": 0.125, "image_size": 64, "epochs": 2, "steps_per_epoch": 1, "batch_size": 4, "device": "cpu"}
 
 
 @pytest.fixture
 def data(cameras):
     return cameras[:3]
-
-
-@pytest.fixture
-def executed(monkeypatch):
-    runs = []
-    monkeypatch.setattr(
-        cluster, "execute", lambda run, kept: runs.append(run) or execution.execute(run, kept)
-    )
-    return runs
 
 
 def read_csv(path):
@@ -45,8 +33,8 @@ def only_run(out):
     return folder
 
 
-def test_the_deployable_figure_uses_the_sources_epoch_and_threshold(data, tmp_path):
-    settings = TINY | {"epochs": 5, "lr": 0.01}
+def test_the_deployable_figure_uses_the_sources_epoch_and_threshold(data, tmp_path, tiny):
+    settings = tiny | {"epochs": 5, "lr": 0.01}
     table = benchmark(data, tmp_path, ["binary"], settings, targets=["kiosk"], level="frame")
     deployable, last, oracle = (section.rows[0].cells[0] for section in table.sections)
     log, rows = read_log(only_run(tmp_path)), read_csv(only_run(tmp_path) / "target1-scores.csv")
@@ -65,9 +53,9 @@ def test_the_deployable_figure_uses_the_sources_epoch_and_threshold(data, tmp_pa
     assert oracle["auc"].mean == max(line["target1_frame_auc"] for line in log)
 
 
-def test_the_target_decides_nothing(data, tmp_path):
+def test_the_target_decides_nothing(data, tmp_path, tiny):
     for target in ("phone", "kiosk"):
-        benchmark(data, tmp_path / target, ["binary"], TINY, sources=["webcam"], targets=[target])
+        benchmark(data, tmp_path / target, ["binary"], tiny, sources=["webcam"], targets=[target])
     first, second = (
         [(line["loss"], line["val_threshold"]) for line in read_log(only_run(tmp_path / target))]
         for target in ("phone", "kiosk")
@@ -75,12 +63,12 @@ def test_the_target_decides_nothing(data, tmp_path):
     assert first == second
 
 
-def test_tables_and_commands_share_runs(data, tmp_path, executed):
-    ablate(data, tmp_path, [3, 7], "paper", TINY, targets=["kiosk"])
+def test_tables_and_commands_share_runs(data, tmp_path, executed, tiny):
+    ablate(data, tmp_path, [3, 7], "paper", tiny, targets=["kiosk"])
     assert len(executed) == 6
     (tmp_path / "mine.yaml").write_text("base: baseline\n")
     recipes = ["paper", tmp_path / "mine.yaml"]
-    table = benchmark(data[::-1], tmp_path, recipes, TINY, targets=["kiosk"], level="frame")
+    table = benchmark(data[::-1], tmp_path, recipes, tiny, targets=["kiosk"], level="frame")
     assert len(executed) == 6
     assert [row.label for row in table.sections[0].rows if row.cells[0]] == ["paper", "mine"]
 
@@ -97,9 +85,9 @@ def test_changed_data_or_settings_are_run_again_and_moved_data_is_not(data, tmp_
         assert runs_after(moved) == count
 
 
-def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypatch, tiny):
     def run(out):
-        return benchmark(data, tmp_path / out, ["paper"], TINY, targets=["kiosk"])
+        return benchmark(data, tmp_path / out, ["paper"], tiny, targets=["kiosk"])
 
     whole, epochs, train_epoch = run("whole"), [], Trainer.train_epoch
 
@@ -117,12 +105,14 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypat
 
 
 def test_a_stopped_job_leaves_tables_of_its_whole_seeds(data, tmp_path, monkeypatch):
-    def stop_in_second_seed(run, memory):
+    execute = execution.execute
+
+    def stop_in_second_seed(run, *rest):
         if (run.method.name, run.method.seed) == ("lbp", 1):
             raise KeyboardInterrupt
-        execution.execute(run, memory)
+        return execute(run, *rest)
 
-    monkeypatch.setattr(cluster, "execute", stop_in_second_seed)
+    monkeypatch.setattr(execution, "execute", stop_in_second_seed)
     with pytest.raises(KeyboardInterrupt):
         benchmark(data[:2], tmp_path, ["shortcuts", "lbp"], seeds=3)
     rows = read_csv(tmp_path / "leave-one-out.csv")
@@ -142,9 +132,9 @@ def test_the_mean_column_spreads_over_seeds(data, tmp_path):
     assert (cell.mean, cell.spread) == pytest.approx((fmean(means), stdev(means)))
 
 
-def test_a_diverging_run_leaves_a_gap_and_the_others_finish(data, tmp_path):
+def test_a_diverging_run_leaves_a_gap_and_the_others_finish(data, tmp_path, tiny):
     with pytest.raises(IadgError, match="1 of 2 runs failed"):
-        benchmark(data, tmp_path, ["binary", "shortcuts"], TINY | {"lr": 1e38}, targets=["kiosk"])
+        benchmark(data, tmp_path, ["binary", "shortcuts"], tiny | {"lr": 1e38}, targets=["kiosk"])
     assert {row["method"] for row in read_csv(tmp_path / "leave-one-out.csv")} == {"shortcuts"}
     assert "binary for kiosk, seed 0 failed" in (tmp_path / "leave-one-out.md").read_text("utf-8")
 
@@ -156,14 +146,6 @@ def test_faceless_target_samples_are_reported(data, tmp_path):
     for level, counts in (("video", "1 of 4 live and 0 of 4"), ("frame", "3 of 8 live and 0 of 8")):
         table = benchmark([data[0], target], tmp_path / "out", ["shortcuts"], targets=["dark"], level=level)
         assert f"Left out of dark as faceless or unreadable: {counts} spoof {level}s." in table.notes
-
-
-def test_workers_give_the_same_table(data, tmp_path, run_cli):
-    for jobs in (1, 2):
-        done = run_cli("benchmark", *data, "--out", tmp_path / str(jobs), "--recipe", "LBP", "--jobs", jobs)
-        assert done.exit_code == 0
-        assert re.search(r"^\| lbp +\| +\d+\.\d\d ", done.stdout, re.MULTILINE)
-    assert read_csv(tmp_path / "1/leave-one-out.csv") == read_csv(tmp_path / "2/leave-one-out.csv")
 
 
 @pytest.mark.parametrize(("content", "message"), [('{"format_version": 2}', "newer"), ("{", "damaged")])

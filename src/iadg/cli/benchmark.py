@@ -38,6 +38,26 @@ Seeds = Annotated[
 ]
 Level = Annotated[LevelChoice, typer.Option("--level", case_sensitive=False, help="Count videos or frames.")]
 Jobs = Annotated[int, typer.Option("--jobs", min=1, help="Runs at a time, sharing the cores.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, one run to a worker."),
+]
+Folds = Annotated[
+    int | None,
+    typer.Option("--folds", min=1, help="Leave the targets out in this many groups, a run for each."),
+]
+Extra = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--extra", metavar="DATA", help="Also train on this, and never test on it. It may be live only."
+    ),
+]
+Reference = Annotated[
+    str | None, typer.Option("--reference", metavar="ROW", help="The row that differences are taken from.")
+]
+DeployableOnly = Annotated[
+    bool, typer.Option("--deployable-only", help="Score the targets once, and not after every epoch.")
+]
 
 
 def benchmark(
@@ -52,15 +72,31 @@ def benchmark(
         ),
     ] = None,
     settings: options.Settings = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", help="A finished row: `default`, `open`, a run folder or an .onnx file."),
+    ] = None,
+    as_predict: Annotated[
+        bool,
+        typer.Option("--as-predict", help="Put each file through `predict`; any but `live` is rejected."),
+    ] = False,
+    face: Annotated[
+        options.FaceChoice | None, typer.Option("--face", help="With --as-predict. Default: all.")
+    ] = None,
     protocol: Annotated[
         str, typer.Option("--protocol", help="leave-one-out, limited, oulu, or oulu-1 to oulu-4.")
     ] = "leave-one-out",
     sources: Sources = None,
     targets: Targets = None,
+    folds: Folds = None,
+    extra: Extra = None,
     splits: Splits = SplitsChoice.train_test,
     seeds: Seeds = 1,
     level: Level = LevelChoice.video,
+    reference: Reference = None,
+    deployable_only: DeployableOnly = False,
     jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     layout: options.Layout = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
@@ -74,15 +110,23 @@ def benchmark(
     table = benchmarking.benchmark(
         data,
         out,
-        recipes or ["paper"],
+        recipes or None,
         parse_overrides(settings or []),
+        models=models or (),
+        as_predict=as_predict,
+        face=face and face.value,
         protocol=protocol,
         sources=sources or (),
         targets=targets or (),
+        folds=folds,
+        extra=extra or (),
         splits=splits.value,
         seeds=seeds,
         level=level.value,
+        reference=reference,
+        deployable_only=deployable_only,
         jobs=jobs,
+        scheduler=scheduler,
         options=DataOptions(layout, None, live_label, frames),
     )
     _show(table, out)
@@ -101,10 +145,15 @@ def ablate(
     settings: options.Settings = None,
     sources: Sources = None,
     targets: Targets = None,
+    folds: Folds = None,
+    extra: Extra = None,
     splits: Splits = SplitsChoice.train_test,
     seeds: Seeds = 1,
     level: Level = LevelChoice.video,
+    reference: Reference = None,
+    deployable_only: DeployableOnly = False,
     jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     layout: options.Layout = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
@@ -123,10 +172,15 @@ def ablate(
         parse_overrides(settings or []),
         sources=sources or (),
         targets=targets or (),
+        folds=folds,
+        extra=extra or (),
         splits=splits.value,
         seeds=seeds,
         level=level.value,
+        reference=reference,
+        deployable_only=deployable_only,
         jobs=jobs,
+        scheduler=scheduler,
         options=DataOptions(layout, None, live_label, frames),
     ):
         _show(table, out)

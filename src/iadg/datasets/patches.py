@@ -78,8 +78,9 @@ class Prepared:
 
     def depth(self, sample: Sample) -> np.ndarray | None:
         """None for an attack, whose target is flat, and for a live face with no sure mesh."""
-        if not sample.has_depth:
-            return None
+        return self._depth_map(sample) if sample.has_depth else None
+
+    def _depth_map(self, sample: Sample) -> np.ndarray:
         return _read_png(depth_path(self.folder, sample.key, sample.frame), "L")
 
 

@@ -65,10 +65,6 @@ def open_for_evaluation(
     return _open(data, options, lambda dataset: _splits_of(in_split(dataset, split)))
 
 
-def tested_splits(present: set[str]) -> set[str]:
-    return present & {"test"} or present
-
-
 def _splits_of(dataset: Dataset) -> set[str]:
     return {record.split for record in dataset.records}
 

@@ -1,60 +1,99 @@
 """The paper's tables: methods against each other (1 and 2), and the method against its parts (3 to 7)."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from iadg.datasets import DataOptions
 from iadg.errors import IadgError, UsageError
+from iadg.evaluation.scoring import distinct_paths
 from iadg.experiments import paper
-from iadg.experiments.cluster import work_through
-from iadg.experiments.domains import Splits, list_domains
+from iadg.experiments.domains import SPLITS, Domain, Splits, list_domains, named
+from iadg.experiments.execution import Kept, attempt
+from iadg.experiments.finished import FinishedModel
 from iadg.experiments.formats import SUFFIXES, write_formats
-from iadg.experiments.identity import RUNS, Method, Run, with_seed
+from iadg.experiments.identity import RUNS, Contender, Outcome, Run, with_seed
 from iadg.experiments.probes import PROBES, Probe
-from iadg.experiments.protocols import NAMED_SOURCES, PROTOCOLS, Plan, plan_protocol
+from iadg.experiments.protocols import (
+    FINISHED,
+    NAMED_SOURCES,
+    PROTOCOLS,
+    Plan,
+    Trial,
+    plan_finished,
+    plan_protocol,
+)
 from iadg.experiments.tabulating import Grid, Progress, Table, tabulate
 from iadg.files import StrPath, as_list, output_folder
+from iadg.inference.finder import check_face_rule
 from iadg.metrics import Level
 from iadg.metrics.scores import check_level
 from iadg.training.recipe import Recipe, check_keys, load_recipe, starts_from_a_file
 
 log = logging.getLogger(__name__)
 
-_STEMS = (*PROTOCOLS, NAMED_SOURCES, *(f"table{number}" for number in paper.ABLATIONS))
+_STEMS = (*PROTOCOLS, NAMED_SOURCES, FINISHED, *(f"table{number}" for number in paper.ABLATIONS))
 _WRITES = (RUNS, *(stem + suffix for stem in _STEMS for suffix in SUFFIXES))
 
 
 def benchmark(
     data: StrPath | Sequence[StrPath],
     out: StrPath,
-    recipes: StrPath | Sequence[StrPath] = ("paper",),
+    recipes: StrPath | Sequence[StrPath] | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
+    models: StrPath | Sequence[StrPath] = (),
+    as_predict: bool = False,
+    face: str | None = None,
     protocol: str = "leave-one-out",
     sources: Sequence[StrPath] = (),
     targets: Sequence[StrPath] = (),
+    folds: int | None = None,
+    extra: StrPath | Sequence[StrPath] = (),
     splits: Splits = "train-test",
     seeds: int = 1,
     level: Level = "video",
+    reference: str | None = None,
+    deployable_only: bool = False,
     jobs: int = 1,
+    scheduler: str | None = None,
     options: DataOptions | None = None,
 ) -> Table:
-    """Writes and returns a table with a row for each recipe, or for `lbp` or `shortcuts`."""
-    recipes = as_list(recipes)
-    _check(recipes, seeds, level)
-    methods: dict[str, Method] = {}
+    """Writes and returns a table with a row for each recipe, `lbp` or `shortcuts`, and each finished model.
+
+    With neither, the one row is `paper`. Each row is set against `reference`, or else the first.
+    """
+    models = as_list(models)
+    recipes = as_list(recipes if recipes is not None else [] if models else "paper")
+    _check([*recipes, *models], seeds, level, splits, jobs, scheduler)
+    face = _face_rule(as_predict, face, trained=bool(recipes))
+    methods: dict[str, Contender] = {}
     for source in recipes:
         method = _method(source, overrides or {})
         methods[method.name if methods.get(method.name, method) == method else str(source)] = method
+    for model in (FinishedModel.of(source, face) for source in models):
+        methods[model.name if methods.get(model.name, model) == model else f"{model.name} (model)"] = model
+    against = _against(list(methods), _chosen_reference(reference, methods) or next(iter(methods)))
     options = options or DataOptions()
-    domains = list_domains(data, options)
+    domains, extras = _listed(data, extra, options)
+    untrained = not recipes and protocol == "leave-one-out"
+    if untrained and (sources or folds or extras or overrides):
+        raise UsageError("finished models are not trained; drop --source, --folds, --extra and --set")
+    if as_predict and not untrained:
+        raise UsageError("--as-predict tests on each dataset; drop --protocol")
     with output_folder(out, "benchmark", _WRITES) as folder:
-        plan = plan_protocol(domains, protocol, sources, targets, splits, options)
-        grid = Grid(plan.name, plan.title, plan, _runs(methods, plan, seeds, folder), paper.COMPARED)
-        return _complete([grid], folder, level, jobs)[0]
+        if untrained:
+            plan = plan_finished(named(domains, targets) or domains, splits, options, as_predict)
+        else:
+            plan = plan_protocol(domains, protocol, sources, targets, splits, options, folds, extras)
+        runs = _runs(methods, plan, seeds, folder, deployable_only)
+        grid = Grid(plan.name, plan.title, plan, runs, paper.COMPARED, against, deployable_only)
+        # `predict` gives a verdict on each file, and verdicts are not averaged.
+        return _complete([grid], folder, "frame" if as_predict else level, jobs, scheduler)[0]
 
 
 def ablate(
@@ -66,33 +105,45 @@ def ablate(
     *,
     sources: Sequence[StrPath] = (),
     targets: Sequence[StrPath] = (),
+    folds: int | None = None,
+    extra: StrPath | Sequence[StrPath] = (),
     splits: Splits = "train-test",
     seeds: int = 1,
     level: Level = "video",
+    reference: str | None = None,
+    deployable_only: bool = False,
     jobs: int = 1,
+    scheduler: str | None = None,
     options: DataOptions | None = None,
 ) -> list[Table]:
-    """On the four standard sets the target is OULU-NPU, as in the paper; on others, each in turn."""
+    """On the four standard sets the target is OULU-NPU, as in the paper; on others, each in turn.
+
+    A row of Table 3 is set against the one before, and any other against the whole method, or `reference`.
+    """
     tables = as_list(tables)
-    _check(tables, seeds, level)
+    _check(tables, seeds, level, splits, jobs, scheduler)
     rows = {number: ablation_recipes(number, recipe, overrides or {}) for number in tables}
+    reference = _chosen_reference(reference, [label for methods in rows.values() for label in methods])
     options = options or DataOptions()
-    domains = list_domains(data, options)
-    if not (sources or targets) and sorted(d.letter for d in domains) == sorted(paper.LETTERS.values()):
+    domains, extras = _listed(data, extra, options)
+    standard = sorted(domain.letter for domain in domains) == sorted(paper.LETTERS.values())
+    if standard and not (sources or targets or folds):
         targets = [domain.path for domain in domains if domain.letter == "O"]
     with output_folder(out, "benchmark", _WRITES) as folder:
-        plan = plan_protocol(domains, "leave-one-out", sources, targets, splits, options)
+        plan = plan_protocol(domains, "leave-one-out", sources, targets, splits, options, folds, extras)
         grids = [
             Grid(
                 f"table{number}",
                 f"Table {number}, {paper.ABLATIONS[number]}",
                 plan,
-                _runs(methods, plan, seeds, folder),
+                _runs(methods, plan, seeds, folder, deployable_only),
                 {variant.label: {paper.ABLATED: variant.quoted} for variant in paper.VARIANTS[number]},
+                _against(list(methods), reference if reference in methods else paper.reference_of(number)),
+                deployable_only,
             )
             for number, methods in rows.items()
         ]
-        return _complete(grids, folder, level, jobs)
+        return _complete(grids, folder, level, jobs, scheduler)
 
 
 def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) -> dict[str, Recipe]:
@@ -110,10 +161,53 @@ def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) 
     return rows
 
 
-def _check(rows: Sequence[object], seeds: int, level: Level) -> None:
+def _check(
+    rows: Sequence[object], seeds: int, level: Level, splits: Splits, jobs: int, scheduler: str | None
+) -> None:
     if not rows or seeds < 1:
         raise UsageError("nothing to run: ask for at least one recipe or table, and one seed")
     check_level(level)
+    if splits not in SPLITS:
+        raise UsageError(f"unknown splits {splits!r}; choose from {', '.join(SPLITS)}")
+    if scheduler is not None and jobs > 1:
+        raise UsageError("each worker of --scheduler takes one run at a time; drop --jobs")
+    if scheduler == "":
+        raise UsageError("--scheduler needs an address, such as tcp://10.0.0.1:8786")
+
+
+def _face_rule(as_predict: bool, face: str | None, trained: bool) -> str | None:
+    if not as_predict:
+        if face not in (None, "largest"):
+            raise UsageError(f"--face {face} needs --as-predict: the prepared faces are the largest")
+        return None
+    if trained:
+        raise UsageError("--as-predict takes finished models alone; export a run, and name it with --model")
+    check_face_rule(face := face or "all")
+    return face
+
+
+def _listed(
+    data: StrPath | Sequence[StrPath], extra: StrPath | Sequence[StrPath], options: DataOptions
+) -> tuple[list[Domain], list[Domain]]:
+    count = len(distinct_paths(data := as_list(data)))
+    domains = list_domains([*data, *as_list(extra)], options)
+    return domains[:count], domains[count:]
+
+
+def _chosen_reference(reference: str | None, labels: Collection[str]) -> str | None:
+    if reference is None or reference in labels:
+        return reference
+    for label in labels:
+        if label.casefold() == reference.casefold():
+            return label
+    raise UsageError(f"--reference {reference} is none of the rows: {', '.join(dict.fromkeys(labels))}")
+
+
+def _against(labels: Sequence[str], reference: str | None) -> dict[str, str]:
+    """Without a reference, each row is set against the one before."""
+    if reference is None:
+        return {label: before for before, label in pairwise(labels)}
+    return {label: reference for label in labels if label != reference}
 
 
 def _trained_anew(source: StrPath, overrides: Mapping[str, Any]) -> Recipe:
@@ -122,7 +216,7 @@ def _trained_anew(source: StrPath, overrides: Mapping[str, Any]) -> Recipe:
     return load_recipe(source, overrides)
 
 
-def _method(source: StrPath, overrides: Mapping[str, Any]) -> Method:
+def _method(source: StrPath, overrides: Mapping[str, Any]) -> Recipe | Probe:
     if (name := str(source).lower()) not in PROBES:
         return _trained_anew(source, overrides)
     check_keys(overrides, name)
@@ -130,20 +224,57 @@ def _method(source: StrPath, overrides: Mapping[str, Any]) -> Method:
     return Probe(name, recipe.val_fraction, recipe.seed)
 
 
-def _runs(methods: Mapping[str, Method], plan: Plan, seeds: int, out: Path) -> list[dict[str, list[Run]]]:
+def _runs(
+    methods: Mapping[str, Contender], plan: Plan, seeds: int, out: Path, deployable_only: bool
+) -> list[dict[str, list[Run]]]:
     for method in methods.values():
         if isinstance(method, Recipe):
             method.check_sources(min(len(trial.sources) for trial in plan.trials))
+    # A finished model has one run for each target, whatever the folds and the seeds.
+    alone = [
+        Trial.of([], {c: t})
+        for trial in plan.trials
+        for c, t in zip(trial.columns, trial.targets, strict=True)
+    ]
+
+    def run_of(method: Recipe | Probe, trial: Trial, step: int) -> Run:
+        run = Run(with_seed(method, (method.seed + step) % 2**32), trial, out)
+        # A run that was watched has all that an unwatched one would have.
+        unwatched = deployable_only and isinstance(method, Recipe) and not run.load()
+        return replace(run, watched=False) if unwatched else run
+
+    finished = {
+        label: [Run(method, trial, out) for trial in alone]
+        for label, method in methods.items()
+        if isinstance(method, FinishedModel)
+    }
     return [
         {
-            label: [Run(with_seed(method, (method.seed + step) % 2**32), trial, out) for trial in plan.trials]
+            label: finished[label]
+            if isinstance(method, FinishedModel)
+            else [run_of(method, trial, step) for trial in plan.trials]
             for label, method in methods.items()
         }
         for step in range(seeds)
     ]
 
 
-def _complete(grids: Sequence[Grid], folder: Path, level: Level, jobs: int) -> list[Table]:
+def work_through(
+    runs: Sequence[Run], jobs: int, scheduler: str | None
+) -> Generator[tuple[Run, Outcome], None, None]:
+    """Starts them in order, and yields each as it ends."""
+    if runs and (scheduler or min(jobs, len(runs)) > 1):
+        from iadg.experiments.cluster import work_on_cluster  # Dask takes a second to import
+
+        yield from work_on_cluster(runs, min(jobs, len(runs)), scheduler)
+    else:
+        kept = Kept()
+        yield from ((run, attempt(run, kept)) for run in runs)
+
+
+def _complete(
+    grids: Sequence[Grid], folder: Path, level: Level, jobs: int, scheduler: str | None
+) -> list[Table]:
     """Seed by seed, with the tables rewritten after each run, so that stopping early loses little."""
     runs: dict[str, Run] = {}
     for seed in zip(*(grid.runs for grid in grids), strict=True):
@@ -162,14 +293,14 @@ def _complete(grids: Sequence[Grid], folder: Path, level: Level, jobs: int) -> l
         return tables
 
     tables = write()
-    with closing(work_through(waiting, jobs)) as ending:
-        for count, (run, failure) in enumerate(ending, len(progress.results) + 1):
-            if result := run.load():
-                progress.results[run.key] = result
+    with closing(work_through(waiting, jobs, scheduler)) as ending:
+        for count, (run, outcome) in enumerate(ending, len(progress.results) + 1):
+            if not isinstance(outcome, str):
+                progress.results[run.key] = outcome
                 log.info("run %d/%d finished: %s (%s)", count, len(runs), run, run.folder)
             else:
-                progress.failures[run.key] = failure
-                log.warning("run %d/%d failed: %s: %s", count, len(runs), run, failure)
+                progress.failures[run.key] = outcome
+                log.warning("run %d/%d failed: %s: %s", count, len(runs), run, outcome)
             tables = write()
     for failure in progress.failures.values():
         raise IadgError(

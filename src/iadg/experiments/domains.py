@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from iadg.datasets import DataOptions, Dataset, Prepared, Sample, index
-from iadg.datasets.preparing import tested_splits
+from iadg.datasets import DataOptions, Dataset, Prepared, Record, Sample, index
+from iadg.datasets.layouts import in_split
+from iadg.datasets.store import file_digest
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.scoring import distinct_paths
 from iadg.experiments.paper import LETTERS
 from iadg.files import StrPath, as_list
+from iadg.media import MediaError
+from iadg.parallel import ordered_map
 
 Splits = Literal["train-test", "ssdg"]
 SPLITS = {
@@ -40,7 +43,7 @@ class Domain:
     def target_splits(self, splits: Splits) -> set[str]:
         if splits == "ssdg":
             return self.source_splits(splits)
-        return tested_splits({record.split for record in self.dataset.records})
+        return {record.split for record in in_split(self.dataset, None).records}
 
 
 def list_domains(data: StrPath | Sequence[StrPath], options: DataOptions) -> list[Domain]:
@@ -68,6 +71,22 @@ def named(domains: Sequence[Domain], names: Iterable[StrPath]) -> list[Domain]:
             raise UsageError(f"{name} names {'several' if found else 'none'} of the given datasets: {known}")
         chosen += found
     return list(dict.fromkeys(chosen))
+
+
+def unprepared(domain: Domain, splits: set[str]) -> Prepared:
+    """A sample for each original file, with no patch."""
+
+    def sample(record: Record) -> Sample:
+        try:
+            return Sample(record, file_digest(record.path))
+        except MediaError:
+            return Sample(record, "")
+
+    records = [record for record in domain.dataset.records if record.split in splits]
+    samples = list(ordered_map(sample, records))
+    if not any(sample.digest for sample in samples):
+        raise IadgError(f"--as-predict needs the original files, and those of {domain.name} cannot be read")
+    return Prepared(domain.path, replace(domain.dataset, name=domain.name), samples)
 
 
 def as_source(whole: Prepared, splits: set[str]) -> Prepared:

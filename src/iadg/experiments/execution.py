@@ -1,19 +1,24 @@
 """Carrying out one run. What a process has decoded or encoded for one run serves its next."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from iadg.datasets import Prepared, Sample
+from iadg.datasets import Prepared
+from iadg.datasets.memory import Memory
 from iadg.datasets.splits import Pair, split_sources
+from iadg.errors import IadgError, UsageError
 from iadg.evaluation.scoring import labelled, pairs_of
-from iadg.experiments.identity import Run
+from iadg.experiments.finished import FinishedModel
+from iadg.experiments.identity import Outcome, Result, Run
 from iadg.experiments.outcomes import Log, convergence, target_figures, watched_figures
 from iadg.experiments.probes import CUES, Probe
-from iadg.faces import CropRule, Patch
 from iadg.metrics import Scores, auc, write_scores
 from iadg.training import train
 from iadg.training.batches import KeptFeatures
@@ -23,26 +28,17 @@ from iadg.training.recipe import Recipe
 from iadg.training.selection import chosen_epoch, chosen_threshold, validation_figures
 from iadg.training.trainer import Trainer
 
-_PATCH_BYTES, _CROP_BYTES = 3 * 2**29, 2**30
+LOCK = ".iadg-run.lock"
 # These act after a frozen backbone, so they change neither its examples nor its features.
 _AFTER_BACKBONE = {"kernel", "style", "whitening", "bank_size", "k_live", "k_spoof"}
 
 
-class Memory:
-    """Decoded patches, until it is full, and the frozen features of the latest way to make examples."""
+class Kept:
+    """Decoded faces, and the frozen features of the latest way to make examples."""
 
     def __init__(self) -> None:
-        self._patches: dict[tuple[str, int], Patch] = {}
-        self._bytes = 0
+        self.memory = Memory()
         self._features: dict[str, KeptFeatures] = {}
-
-    def patch(self, sample: Sample, read: Callable[[Sample], Patch]) -> Patch:
-        if (patch := self._patches.get((sample.key, sample.frame))) is None:
-            patch = read(sample)
-            if self._bytes < _PATCH_BYTES:
-                self._patches[sample.key, sample.frame] = patch
-                self._bytes += patch.pixels.nbytes
-        return patch
 
     def features(self, settings: dict[str, Any]) -> KeptFeatures:
         way = json.dumps({key: settings[key] for key in settings if key not in _AFTER_BACKBONE})
@@ -50,25 +46,10 @@ class Memory:
         return self._features[way]
 
 
-@dataclass(frozen=True, eq=False)
-class _Remembered(Prepared):
-    memory: Memory
-
-    def patch(self, sample: Sample) -> Patch:
-        return self.memory.patch(sample, super().patch)
-
-
 class _Target:
     def __init__(self, data: Prepared) -> None:
         self.pairs = pairs_of([data])
         self.faces = [pair for pair in self.pairs if not pair[1].reason]
-        self._crops: list[np.ndarray] = []
-
-    def crops(self, rule: CropRule) -> Iterable[np.ndarray]:
-        """Made once, unless they are too many to keep."""
-        if not self._crops and len(self.faces) * np.prod(rule.shape) <= _CROP_BYTES:
-            self._crops = list(plain_crops(self.faces, rule))
-        return self._crops or plain_crops(self.faces, rule)
 
     def scores(self, of_faces: np.ndarray) -> Scores:
         values = np.full(len(self.pairs), np.nan)
@@ -76,45 +57,98 @@ class _Target:
         return labelled(values, self.pairs)
 
 
-def execute(run: Run, memory: Memory) -> None:
-    """Starts or resumes the run. Its result is written last."""
-    sources, tested = (
-        [_Remembered(data.folder, data.dataset, data.samples, memory, reach=data.reach) for data in side]
-        for side in (run.trial.sources, run.trial.targets)
-    )
-    targets, method = list(map(_Target, tested)), run.method
-    if isinstance(method, Probe):
+def attempt(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None] = lambda: None) -> Outcome:
+    """Starts or resumes the run, unless it has finished. `stop_if_cancelled` is called often, and may raise.
+
+    One run that diverges does not cost the others their night. A wrong request would fail them all.
+    """
+    with _held(run, stop_if_cancelled), _after_each_step(stop_if_cancelled):
+        try:
+            return run.load() or execute(run, kept, stop_if_cancelled)
+        except UsageError:
+            raise
+        except IadgError as error:
+            return str(error)
+
+
+@contextmanager
+def _held(run: Run, while_waiting: Callable[[], None]) -> Iterator[None]:
+    """A worker that was given up for lost may still be writing. The lock of a dead one is free."""
+    run.folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(run.folder / LOCK)
+    while not lock.is_locked:
+        while_waiting()
+        with suppress(Timeout):
+            lock.acquire(timeout=0.5)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _after_each_step(call: Callable[[], None]) -> Iterator[None]:
+    """The hook is on every optimizer of the process, and a worker may have other people's tasks."""
+    thread = threading.current_thread()
+    with register_optimizer_step_post_hook(
+        lambda *_: call() if threading.current_thread() is thread else None
+    ):
+        yield
+
+
+def execute(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None]) -> Result:
+    """The result is written last."""
+    kept.memory.make_room()
+    sources = list(map(kept.memory.holding, run.trial.sources))
+    targets, method = [_Target(kept.memory.holding(data)) for data in run.trial.targets], run.method
+    if isinstance(method, FinishedModel):
+        log, scores, facts = _judge(method, run.trial.targets[0], stop_if_cancelled)
+    elif isinstance(method, Probe):
         log, scores, facts = _fit_probe(method, sources, targets)
     else:
-        log, scores, facts = _train(run, method, sources, targets, memory.features(run.identity["settings"]))
+        features = kept.features(run.identity["settings"])
+        log, scores, facts = _train(run, method, sources, targets, features, stop_if_cancelled)
 
-    run.folder.mkdir(parents=True, exist_ok=True)
     figures = []
     for number, (target, frames) in enumerate(zip(targets, scores, strict=True), 1):
         records = [sample.record for _, sample in target.pairs]
         path = run.folder / f"target{number}-scores.csv"
         write_scores(path, frames, (r.path for r in records), (r.video for r in records))
-        figures.append(target_figures(log, number, frames))
-        if isinstance(method, Probe) and method.name == "shortcuts":
+        figures.append(target_figures(log, number, frames, facts["threshold"], run.as_predict))
+        if isinstance(method, Probe) and method.tells_cues:
             figures[-1]["cues"] = _single_cues(method, target.faces)
+    return run.save(facts | {"targets": figures})
+
+
+def _chosen(log: Log, fixed_threshold: float | None = None) -> dict[str, Any]:
     line = chosen_epoch(log)
-    threshold, origin = chosen_threshold(line, None if isinstance(method, Probe) else method.threshold)
+    threshold, origin = chosen_threshold(line, fixed_threshold)
     chosen = {"epoch": line["epoch"], "val_auc": line.get("val_auc")}
-    run.save(facts | chosen | {"threshold": threshold, "threshold_source": origin, "targets": figures})
+    return chosen | {"threshold": threshold, "threshold_source": origin}
 
 
 def _train(
-    run: Run, recipe: Recipe, sources: Sequence[Prepared], targets: Sequence[_Target], kept: KeptFeatures
+    run: Run,
+    recipe: Recipe,
+    sources: Sequence[Prepared],
+    targets: Sequence[_Target],
+    kept: KeptFeatures,
+    stop_if_cancelled: Callable[[], None],
 ) -> tuple[Log, list[Scores], dict[str, Any]]:
+    def crops(target: _Target) -> Iterator[np.ndarray]:
+        for crop in plain_crops(target.faces, recipe.crop_rule):
+            stop_if_cancelled()
+            yield crop
+
     def score(trainer: Trainer) -> list[Scores]:
-        return [target.scores(trainer.score(target.crops(recipe.crop_rule))) for target in targets]
+        return [target.scores(trainer.score(crops(target))) for target in targets]
 
     def watch(trainer: Trainer) -> dict[str, float]:
-        return watched_figures(score(trainer))
+        return watched_figures(score(trainer)) if run.watched else {}
 
     train(sources, run.folder, "paper", dict(recipe), resume=True, kept=kept, watch=watch, export=False)
     checkpoint = Checkpoint.load(run.folder)
-    facts = {
+    facts = _chosen(checkpoint.log, recipe.threshold) | {
         "validation": checkpoint.provenance["validation"],
         "convergence": convergence([line["loss"] for line in checkpoint.log]),
     }
@@ -131,7 +165,15 @@ def _fit_probe(
     line = {"epoch": 1} | watched_figures(scores)
     if split.val:
         line |= validation_figures(score(split.val), np.array(list(map(is_live, split.val))))
-    return [line], scores, {"validation": split.method, "convergence": {"settled": True}}
+    return [line], scores, _chosen([line]) | {"validation": split.method, "convergence": {"settled": True}}
+
+
+def _judge(
+    model: FinishedModel, target: Prepared, stop_if_cancelled: Callable[[], None]
+) -> tuple[Log, list[Scores], dict[str, Any]]:
+    scores, facts = model.score(target, stop_if_cancelled)
+    counted = scores.rejecting_unscored(facts["threshold"]) if model.face else scores
+    return [{"epoch": 1} | watched_figures([counted])], [scores], facts | {"convergence": {"settled": True}}
 
 
 def _single_cues(probe: Probe, faces: Sequence[Pair]) -> dict[str, float]:

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, astuple
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 
@@ -27,6 +29,11 @@ _CSV_HEADER = (
     "quoted",
     "level",
     "splits",
+    "seen",
+    "against",
+    "difference",
+    "low",
+    "high",
 )
 # Markup, and what would start a link by itself.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|~#$@]|&(?=#?\w+;)|:(?=//)|(?<=www)\.", re.IGNORECASE)
@@ -36,8 +43,19 @@ _LATEX = str.maketrans(
     | {sign: f"{{{sign}}}" for sign in "[]*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"±": r"$\pm$", "→": r"$\rightarrow$", "†": r"\dag{}"}
+    | {"±": r"$\pm$", "→": r"$\rightarrow$", "†": r"\dag{}", "‡": r"\ddag{}", "−": "$-$"}
 )
+
+
+class _Block(NamedTuple):
+    """A section's figures, or their differences, as text."""
+
+    kind: str
+    title: str
+    meaning: str
+    figures: tuple[str, ...]
+    texts: list[list[str]]
+    quoted: list[bool]
 
 
 def write_formats(table: Table, folder: Path) -> None:
@@ -57,9 +75,9 @@ def markdown(table: Table) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", printable(raw))
 
     lines = [f"# {text(table.title)}"]
-    for section in table.sections:
+    for section in _blocks(table):
         header = [f"{column} {figure.upper()}" for column in table.columns for figure in section.figures]
-        grid = [list(map(text, row)) for row in (["Method", *header], *_texts(section))]
+        grid = [list(map(text, row)) for row in (["Method", *header], *section.texts)]
         first, *others = (max(map(len, column)) for column in zip(*grid, strict=True))
         grid.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
         lines += ["", f"## {section.title}", "", section.meaning, ""]
@@ -80,7 +98,7 @@ def latex(table: Table) -> str:
         return " & ".join(cells) + r" \\"
 
     lines = [r"% Needs \usepackage{booktabs,adjustbox}"]
-    for section in table.sections:
+    for section in _blocks(table):
         span, figures = len(section.figures), [figure.upper() for figure in section.figures]
         caption = " ".join([f"{table.title}: {section.title.lower()}.", section.meaning, *table.notes])
         lines += [
@@ -94,7 +112,7 @@ def latex(table: Table) -> str:
             row(["", *(rf"\multicolumn{{{span}}}{{c}}{{{text(column)}}}" for column in table.columns)]),
             row(["Method", *figures * len(table.columns)]),
             r"\midrule",
-            *(row(list(map(text, cells))) for cells in _texts(section)),
+            *(row(list(map(text, cells))) for cells in section.texts),
             r"\bottomrule",
             r"\end{tabular}",
             r"\end{adjustbox}",
@@ -105,6 +123,11 @@ def latex(table: Table) -> str:
 
 
 def html(table: Table) -> str:
+    return _template().render(table=table, blocks=_blocks(table))
+
+
+@cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -112,14 +135,27 @@ def html(table: Table) -> str:
         trim_blocks=True,
         finalize=lambda value: printable(str(value)),
     )
-    return templates.get_template("table.html.jinja").render(table=table, texts=_texts)
+    return templates.get_template("table.html.jinja")
 
 
-def _texts(section: Section) -> list[list[str]]:
-    return [
-        [_label(row), *(_number(cells.get(figure)) for cells in row.cells for figure in section.figures)]
-        for row in section.rows
-    ]
+def _blocks(table: Table) -> Iterator[_Block]:
+    for section in table.sections:
+        texts = [[_label(row), *map(_number, _cells(row, section))] for row in section.rows]
+        quoted = [row.quoted for row in section.rows]
+        yield _Block(section.kind, section.title, section.meaning, section.figures, texts, quoted)
+        if paired := [row for row in section.rows if row.against]:
+            yield _Block(
+                f"{section.kind}-differences",
+                f"{section.title}, differences",
+                "Below zero is better for an error rate, and above zero for AUC.",
+                section.figures,
+                [[f"{row.label} − {row.against}", *map(_difference, _cells(row, section))] for row in paired],
+                [False] * len(paired),
+            )
+
+
+def _cells(row: Row, section: Section) -> list[Cell | None]:
+    return [cells.get(figure) for cells in row.cells for figure in section.figures]
 
 
 def _label(row: Row) -> str:
@@ -130,7 +166,15 @@ def _number(cell: Cell | None) -> str:
     if cell is None:
         return "n/a"
     spread = "" if cell.spread is None else f" ± {100 * cell.spread:.2f}"
-    return f"{100 * cell.mean:.2f}{spread}{'' if cell.settled else '†'}"
+    return f"{100 * cell.mean:.2f}{spread}{'' if cell.settled else '†'}{'‡' * cell.seen}"
+
+
+def _difference(cell: Cell | None) -> str:
+    if cell is None or (found := cell.difference) is None:
+        return "n/a"
+    if found.low is None or found.high is None:
+        return f"{100 * found.mean:+z.2f}"
+    return f"{100 * found.mean:+z.2f} ({100 * found.low:+.2f}, {100 * found.high:+.2f})"
 
 
 def _csv_rows(table: Table) -> Iterator[tuple[object, ...]]:
@@ -142,4 +186,5 @@ def _csv_rows(table: Table) -> Iterator[tuple[object, ...]]:
                     ours = (
                         ("", True, "", "") if row.quoted else (cell.settled, False, table.level, table.splits)
                     )
-                    yield row.label, column, section.kind, figure, *numbers, *ours
+                    paired = (row.against, *astuple(cell.difference)) if cell.difference else ("",) * 4
+                    yield row.label, column, section.kind, figure, *numbers, *ours, cell.seen, *paired

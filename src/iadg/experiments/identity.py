@@ -8,15 +8,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from iadg.datasets.store import file_digest
 from iadg.errors import IadgError
+from iadg.experiments.finished import FinishedModel
 from iadg.experiments.probes import Probe
 from iadg.experiments.protocols import Trial
 from iadg.files import write_whole
 from iadg.training.recipe import Recipe
 from iadg.training.stages import ModelParts
 
-Method = Recipe | Probe
+Contender = Recipe | Probe | FinishedModel
+"""What fills a row of a table."""
 Result = dict[str, Any]
+Outcome = Result | str
+"""A run's result, or why it failed."""
 
 FORMAT_VERSION = 1
 RUNS, RESULT = "runs", "result.json"
@@ -34,16 +39,18 @@ _LATER_KEYS = (
 )
 
 
-def with_seed(method: Method, seed: int) -> Method:
+def with_seed(method: Recipe | Probe, seed: int) -> Recipe | Probe:
     return (
         replace(method, seed=seed) if isinstance(method, Probe) else method.model_copy(update={"seed": seed})
     )
 
 
-def settings_of(method: Method) -> dict[str, Any]:
+def settings_of(method: Contender) -> dict[str, Any]:
     """Everything that bears on the outcome. A file that a recipe names counts by its content."""
     if isinstance(method, Probe):
         return asdict(method)
+    if isinstance(method, FinishedModel):
+        return {"model": file_digest(str(method.path)), "face": method.face}
     settings = method.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
     for key in () if method.simulate else _LATER_KEYS:
         if settings[key] == Recipe.model_fields[key].default:
@@ -58,13 +65,29 @@ def settings_of(method: Method) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    method: Method
+    method: Contender
     trial: Trial
     out: Path
+    watched: bool = True
+    """Whether the targets are scored after every epoch, and not only at the end."""
+
+    @property
+    def seed(self) -> int | None:
+        return None if isinstance(self.method, FinishedModel) else self.method.seed
+
+    @property
+    def as_predict(self) -> bool:
+        return isinstance(self.method, FinishedModel) and self.method.face is not None
+
+    @cached_property
+    def seen(self) -> list[str]:
+        """Notes on what a finished model knows of its one target."""
+        return self.method.seen(*self.trial.targets) if isinstance(self.method, FinishedModel) else []
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return {"iadg": version("iadg"), "settings": settings_of(self.method), "data": self.trial.digests}
+        identity = {"iadg": version("iadg"), "settings": settings_of(self.method), "data": self.trial.digests}
+        return identity if self.watched else identity | {"watched": False}
 
     @cached_property
     def key(self) -> str:
@@ -76,11 +99,12 @@ class Run:
 
     def __str__(self) -> str:
         targets = ", ".join(target.name for target in self.trial.targets)
-        return f"{self.method.name} for {targets}, seed {self.method.seed}"
+        return f"{self.method.name} for {targets}" + ("" if self.seed is None else f", seed {self.seed}")
 
-    def save(self, outcome: Result) -> None:
+    def save(self, outcome: Result) -> Result:
         result = {"format_version": FORMAT_VERSION} | self.identity | outcome
         write_whole(self.folder / RESULT, json.dumps(result, indent=2, allow_nan=False) + "\n")
+        return result
 
     def load(self) -> Result | None:
         """None until the run has finished."""

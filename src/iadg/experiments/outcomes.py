@@ -9,13 +9,12 @@ import numpy as np
 from iadg.metrics import Level, Scores, auc, eer
 from iadg.metrics.figures import Figures
 from iadg.metrics.rates import end_to_end_hter
-from iadg.training.selection import chosen_epoch, chosen_threshold
 
 Log = Sequence[dict[str, Any]]
 
 LAST_EPOCHS = 10
 SETTLED_WITHIN = 0.05
-_DEPLOYED = ("hter", "auc", "eer", "apcer", "bpcer", "acer")
+_DEPLOYED = ("hter", "auc", "eer", "apcer", "bpcer", "acer", "far")
 
 
 def watched_figures(targets: Sequence[Scores]) -> dict[str, float]:
@@ -29,27 +28,38 @@ def watched_figures(targets: Sequence[Scores]) -> dict[str, float]:
     return line
 
 
-def target_figures(log: Log, number: int, frames: Scores) -> dict[str, Any]:
+def target_figures(
+    log: Log, number: int, frames: Scores, threshold: float, unscored_rejected: bool = False
+) -> dict[str, Any]:
     """By level, then by kind. `frames` holds the scores of the epoch that the sources chose."""
-    threshold, _ = chosen_threshold(chosen_epoch(log))
     found: dict[str, Any] = {}
     for level, rows in _levels(frames).items():
-        curve = [{name: line[_log_key(number, level, name)] for name in ("eer", "auc")} for line in log]
-        last = curve[-min(LAST_EPOCHS, max(1, len(log) // 5)) :]
-        best = max(range(len(curve)), key=lambda epoch: curve[epoch]["auc"])
-        observed = Figures(rows, threshold).observed()
+        counted = _levels(frames.rejecting_unscored(threshold))[level] if unscored_rejected else rows
+        observed = Figures(counted, threshold).observed()
         live, attack = _classes(rows)
         end_to_end = end_to_end_hter(live, attack, threshold)
         found[level] = {
             "deployable": {name: observed[name] for name in _DEPLOYED} | {"end_to_end_hter": end_to_end},
-            "last_epochs": {name: fmean(point[name] for point in last) for name in ("eer", "auc")},
-            "oracle": curve[best] | {"epoch": log[best]["epoch"]},
+            **_from_each_epoch(log, number, level),
             "counts": {
                 label: {"rows": len(side), "faceless": int(np.isnan(side).sum())}
                 for label, side in (("live", live), ("spoof", attack))
             },
         }
     return found
+
+
+def _from_each_epoch(log: Log, number: int, level: Level) -> dict[str, Any]:
+    """Nothing, unless the target was watched."""
+    if _log_key(number, level, "auc") not in log[0]:
+        return {}
+    curve = [{name: line[_log_key(number, level, name)] for name in ("eer", "auc")} for line in log]
+    last = curve[-min(LAST_EPOCHS, max(1, len(log) // 5)) :]
+    best = max(range(len(curve)), key=lambda epoch: curve[epoch]["auc"])
+    return {
+        "last_epochs": {name: fmean(point[name] for point in last) for name in ("eer", "auc")},
+        "oracle": curve[best] | {"epoch": log[best]["epoch"]},
+    }
 
 
 def convergence(losses: Sequence[float]) -> dict[str, Any]:

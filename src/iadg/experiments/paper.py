@@ -105,3 +105,8 @@ VARIANTS = {
         Variant("DKG", _WHOLE),
     ],
 }
+
+
+def reference_of(table: int) -> str | None:
+    """The row of the whole method. None for Table 3, in which each row adds a part to the one before."""
+    return None if table == 3 else next(row.label for row in VARIANTS[table] if row.quoted == _WHOLE)

@@ -61,6 +61,11 @@ class Probe:
     val_fraction: float
     seed: int
 
+    @property
+    def tells_cues(self) -> bool:
+        """Whether its features are the `CUES`."""
+        return PROBES[self.name][0] is _shortcuts
+
     def features(self, pairs: Sequence[Pair]) -> np.ndarray:
         return np.stack(list(ordered_map(PROBES[self.name][0], pairs)))
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 
 from iadg.datasets import DataOptions, Prepared, open_data
 from iadg.datasets.census import differs_from_official
@@ -12,7 +13,15 @@ from iadg.datasets.official import OuluNpu
 from iadg.errors import UsageError
 from iadg.evaluation.scoring import pairs_of
 from iadg.experiments import paper
-from iadg.experiments.domains import SPLITS, Domain, Splits, as_source, as_target, content_digest, named
+from iadg.experiments.domains import (
+    Domain,
+    Splits,
+    as_source,
+    as_target,
+    content_digest,
+    named,
+    unprepared,
+)
 from iadg.files import StrPath
 
 _OULU = {
@@ -20,7 +29,7 @@ _OULU = {
     for suffix in ("", "-1", "-2", "-3", "-4")
 }
 PROTOCOLS = ("leave-one-out", "limited", *_OULU)
-NAMED_SOURCES = "named-sources"
+NAMED_SOURCES, FINISHED = "named-sources", "models"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,16 +78,21 @@ def plan_protocol(
     targets: Sequence[StrPath],
     splits: Splits,
     options: DataOptions,
+    folds: int | None = None,
+    extras: Sequence[Domain] = (),
 ) -> Plan:
-    """Prepares as much of the data as the protocol needs."""
-    if splits not in SPLITS:
-        raise UsageError(f"unknown splits {splits!r}; choose from {', '.join(SPLITS)}")
+    """Prepares as much of the data as the protocol needs. `extras` join the sources of every trial."""
     # Other commands know OULU-NPU's protocols by their numbers alone.
     name = f"oulu-{protocol}" if protocol.isdigit() else protocol.lower()
     if name not in PROTOCOLS:
         raise UsageError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
-    if name != "leave-one-out" and (sources or targets):
-        raise UsageError(f"the protocol {name} has its own sources and targets; drop --source and --target")
+    if name != "leave-one-out" and (sources or targets or folds or extras):
+        raise UsageError(
+            f"the protocol {name} has its own sources and targets; "
+            "drop --source, --target, --folds and --extra"
+        )
+    if sources and folds:
+        raise UsageError("--folds takes each target out of the sources in turn, so drop it or --source")
     if name in _OULU:
         if splits != "train-test":
             raise UsageError(f"the protocol {name} has its own splits; drop --splits")
@@ -86,18 +100,46 @@ def plan_protocol(
     if name == "limited":
         pairings = [(_standard(domains, "MI", name), _standard(domains, "CO", name))]
         return _across(name, "Limited source domains", pairings, splits, options)
-    if len(domains) < 2:
+    if len(domains) < 2 and not extras:
         raise UsageError("name at least two datasets: one to train on, and one to test on")
     tested = named(domains, targets)
     if not sources:
-        pairings = [([d for d in domains if d is not target], [target]) for target in tested or domains]
-        return _across(name, "Leave one dataset out", pairings, splits, options)
+        groups = _dealt(tested or domains, folds)
+        pairings = [([d for d in (*domains, *extras) if d not in group], group) for group in groups]
+        if not all(trained for trained, _ in pairings):
+            raise UsageError("one fold leaves out every dataset, so none is left to train on")
+        title = "Leave one dataset out" if max(map(len, groups)) == 1 else "Leave datasets out"
+        return _across(name, title, pairings, splits, options, order=tested or domains)
     trained = named(domains, sources)
     for domain in set(trained) & set(tested):
         raise UsageError(f"{domain.name} is named as both a source and a target")
     if not (tested := tested or [domain for domain in domains if domain not in trained]):
         raise UsageError("every dataset is named as a source, so none is left to test on")
-    return _across(NAMED_SOURCES, "Named sources", [(trained, tested)], splits, options)
+    return _across(NAMED_SOURCES, "Named sources", [([*trained, *extras], tested)], splits, options)
+
+
+def plan_finished(domains: Sequence[Domain], splits: Splits, options: DataOptions, as_predict: bool) -> Plan:
+    """For finished models alone, which need no sources. With `as_predict`, nothing is prepared."""
+    trials = []
+    for domain in domains:
+        wanted = domain.target_splits(splits)
+        whole = unprepared(domain, wanted) if as_predict else _open(domain, options, wanted)
+        trials.append(Trial.of([], {domain.name: as_target(whole, wanted)}))
+    columns = [domain.name for domain in domains]
+    return Plan(FINISHED, "Finished models", splits, trials, columns, _incomplete(domains))
+
+
+def _dealt(targets: Sequence[Domain], folds: int | None) -> list[list[Domain]]:
+    """Largest first, to and fro, so that the folds come out alike and the order of naming does not count."""
+    if folds is None:
+        return [[target] for target in targets]
+    if not 1 <= folds <= len(targets):
+        raise UsageError(f"--folds is from 1 to the number of targets, which is {len(targets)}")
+    groups: list[list[Domain]] = [[] for _ in range(folds)]
+    largest_first = sorted(targets, key=lambda domain: (-len(domain.dataset.records), domain.name))
+    for target, group in zip(largest_first, cycle(groups + groups[::-1])):
+        group.append(target)
+    return groups
 
 
 def _standard(domains: Sequence[Domain], letters: str, protocol: str) -> list[Domain]:
@@ -116,7 +158,9 @@ def _across(
     pairings: Sequence[tuple[list[Domain], list[Domain]]],
     splits: Splits,
     options: DataOptions,
+    order: Sequence[Domain] = (),
 ) -> Plan:
+    """The columns are in the `order` of their targets, or else in that of the pairings."""
     needed: dict[Domain, set[str]] = defaultdict(set)
     for sources, targets in pairings:
         for domain in sources:
@@ -125,7 +169,7 @@ def _across(
             needed[domain] |= domain.target_splits(splits)
     opened = {domain: _open(domain, options, wanted) for domain, wanted in needed.items()}
 
-    columns: list[str] = []
+    columns: dict[Domain, str] = {}
     trials, standard, notes, overlaps = [], set(), [], []
     for sources, targets in pairings:
         trained = [as_source(opened[domain], domain.source_splits(splits)) for domain in sources]
@@ -134,19 +178,25 @@ def _across(
         for target in targets:
             setting = _setting_in_paper(sources, target)
             standard.add(setting)
-            column = setting if setting and setting not in (*columns, *tested) else target.name
+            column = columns[target] = setting if setting and setting not in columns.values() else target.name
             tested[column] = as_target(opened[target], target.target_splits(splits))
             overlaps += seen_in_training(seen, tested[column])
         trials.append(Trial.of(trained, tested))
-        columns += tested
     if name == NAMED_SOURCES:
         notes.append(f"the sources are {_names(pairings[0][0])}")
+    elif name == "leave-one-out" and len(pairings) < len(columns):
+        groups = "; ".join(_names(targets) for _, targets in pairings)
+        notes.append(
+            f"each column is a target, and its sources are the rest of {_names(needed)}, less its fold"
+        )
+        notes.append(f"the folds, each left out of one run for each seed: {groups}")
     elif name == "leave-one-out":
         notes.append(f"each column is a target, and its sources are the rest of {_names(needed)}")
     if whole := [domain for domain in needed if not any(record.split for record in domain.dataset.records)]:
         notes.append(f"used whole, for lack of splits, with validation held out of a source: {_names(whole)}")
     notes += _incomplete(needed)
-    return Plan(name, title, splits, trials, columns, notes, frozenset(standard - {""}), overlaps)
+    titles = [columns[target] for target in order or columns]
+    return Plan(name, title, splits, trials, titles, notes, frozenset(standard - {""}), overlaps)
 
 
 def _names(domains: Iterable[Domain]) -> str:

@@ -1,17 +1,20 @@
 """From the results of runs to one table: means, spreads, the paper's rows and the notes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from iadg.evaluation.scoring import sentence
+from iadg.experiments.differences import Difference, paired_difference
 from iadg.experiments.domains import SPLITS
+from iadg.experiments.finished import FinishedModel
 from iadg.experiments.identity import Result, Run
 from iadg.experiments.outcomes import LAST_EPOCHS, SETTLED_WITHIN
 from iadg.experiments.paper import Quoted
 from iadg.experiments.protocols import Plan
 from iadg.metrics import Level
+from iadg.metrics.figures import CONFIDENCE
 
 MEAN = "Mean"
 _KINDS = {
@@ -28,6 +31,12 @@ _KINDS = {
 }
 
 
+_DIFFERENCES = (
+    f"a difference is paired by fold and seed; in brackets is its {CONFIDENCE:.0%} interval, Student's over "
+    "the seeds, where they differ in it. That covers the chance in training, and not other cameras or clips"
+)
+
+
 @dataclass(frozen=True)
 class Cell:
     """Fractions. `spread` is the sample standard deviation of `values`, which a quoted cell lacks."""
@@ -36,10 +45,13 @@ class Cell:
     spread: float | None = None
     values: tuple[float, ...] = ()
     settled: bool = True
+    seen: bool = False
+    """Whether a finished model knows the target."""
+    difference: Difference | None = None
 
     @classmethod
-    def of(cls, values: Sequence[float], settled: bool) -> "Cell":
-        return cls(fmean(values), stdev(values) if len(values) > 1 else None, tuple(values), settled)
+    def of(cls, values: Sequence[float], settled: bool, seen: bool = False) -> "Cell":
+        return cls(fmean(values), stdev(values) if len(values) > 1 else None, tuple(values), settled, seen)
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,8 @@ class Row:
     label: str
     cells: list[dict[str, Cell]]
     quoted: bool = False
+    against: str | None = None
+    """The row from which its cells' differences are taken."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,9 @@ class Grid:
     plan: Plan
     runs: list[dict[str, list[Run]]]
     quoted: Quoted
+    against: Mapping[str, str]
+    """For each row that has one, the label of its reference."""
+    deployable_only: bool = False
 
 
 @dataclass
@@ -117,23 +134,31 @@ def tabulate(grid: Grid, progress: Progress, level: Level) -> Table:
         for place, column in enumerate(run.trial.columns)
     ]
     averaged = len(plan.columns) > 1 and not plan.within_dataset
+    methods = [row[0].method for row in grid.runs[0].values()]
+    finished = [method for method in methods if isinstance(method, FinishedModel)]
+    deployed = ("hter", "bpcer", "far", "auc") if methods == finished else ("hter", "auc")
+    if plan.within_dataset:
+        deployed = ("apcer", "bpcer", "acer")
     sections = []
-    for kind, (title, meaning) in _KINDS.items():
-        deployed = ("apcer", "bpcer", "acer") if plan.within_dataset else ("hter", "auc")
+    for kind in ["deployable"] if grid.deployable_only else _KINDS:
         figures = deployed if kind == "deployable" else ("eer", "auc")
-        rows = []
+        cells = {}
         for label in grid.runs[0]:
-            cells = [
+            own = [
                 _cells([e for e in entries if (e.label, e.column) == (label, column)], level, kind, figures)
                 for column in plan.columns
             ]
-            rows.append(Row(label, [*cells, _mean(cells)] if averaged else cells))
+            cells[label] = [*own, _mean(own)] if averaged else own
+        rows = [_row(label, cells, grid, max(1, len(whole))) for label in cells]
         if kind == "oracle":
             rows += _quoted_rows(grid, averaged)
-        sections.append(Section(kind, title, meaning, figures, rows))
+        sections.append(Section(kind, *_KINDS[kind], figures, rows))
 
     notes = [_extent(plan, level, len(whole), len(grid.runs)), f"splits {plan.splits}: {SPLITS[plan.splits]}"]
     notes += [*plan.overlaps, *plan.notes, *_run_notes(entries, progress.failures, level)]
+    notes += _model_notes(finished, entries)
+    if grid.against:
+        notes.append(_DIFFERENCES)
     if any(row.quoted for row in sections[-1].rows):
         notes.append(
             "rows marked (quoted) are copied from Zhou et al., CVPR 2023, and were not measured here; "
@@ -144,7 +169,7 @@ def tabulate(grid: Grid, progress: Progress, level: Level) -> Table:
         {
             "method": e.label,
             "column": e.column,
-            "seed": e.run.method.seed,
+            "seed": e.run.seed,
             "run": e.run.key,
             "target": e.place + 1,
         }
@@ -161,7 +186,28 @@ def _cells(entries: Sequence[_Entry], level: Level, kind: str, figures: Sequence
         return {}
     settled = all(result["convergence"]["settled"] for result, _ in found)
     measured = [result["targets"][place][level][kind] for result, place in found]
-    return {figure: Cell.of([one[figure] for one in measured], settled) for figure in figures}
+    seen = any(entry.run.seen for entry in entries)
+    return {figure: Cell.of([one[figure] for one in measured], settled, seen) for figure in figures}
+
+
+def _row(label: str, cells: Mapping[str, list[dict[str, Cell]]], grid: Grid, seeds: int) -> Row:
+    against = grid.against.get(label)
+    # A finished model's one run stands for every seed.
+    repeated = grid.runs[0][label][0].seed is None and not grid.plan.within_dataset
+
+    def final(cell: Cell, other: Cell | None) -> Cell:
+        difference = paired_difference(cell.values, other.values, seeds) if other else None
+        cell = Cell.of(cell.values[:1], cell.settled, cell.seen) if repeated else cell
+        return replace(cell, difference=difference)
+
+    row = [
+        {
+            name: final(cell, cells[against][place].get(name) if against else None)
+            for name, cell in own.items()
+        }
+        for place, own in enumerate(cells[label])
+    ]
+    return Row(label, row, against=against)
 
 
 def _mean(columns: Sequence[dict[str, Cell]]) -> dict[str, Cell]:
@@ -172,6 +218,7 @@ def _mean(columns: Sequence[dict[str, Cell]]) -> dict[str, Cell]:
         figure: Cell.of(
             [fmean(seed) for seed in zip(*(cells[figure].values for cells in columns), strict=True)],
             all(cells[figure].settled for cells in columns),
+            any(cells[figure].seen for cells in columns),
         )
         for figure in columns[0]
     }
@@ -204,6 +251,17 @@ def _extent(plan: Plan, level: Level, whole: int, asked: int) -> str:
     return f"percent, from {seeds}; {spread}{unit}"
 
 
+def _model_notes(models: Sequence[FinishedModel], entries: Sequence[_Entry]) -> list[str]:
+    notes = []
+    if models:
+        notes.append(f"finished models, at their own thresholds: {', '.join(model.name for model in models)}")
+    if faces := {model.face for model in models if model.face}:
+        notes.append(
+            f"each file went through predict --face {faces.pop()}, and any verdict but live is a rejection"
+        )
+    return notes + [f"‡ {note}" for entry in entries for note in entry.run.seen]
+
+
 def _run_notes(entries: Sequence[_Entry], failures: Mapping[str, str], level: Level) -> list[str]:
     notes = [f"the run {e.run} failed: {failures[e.run.key]}" for e in entries if e.run.key in failures]
     for entry in entries:
@@ -212,8 +270,9 @@ def _run_notes(entries: Sequence[_Entry], failures: Mapping[str, str], level: Le
         name, figures = entry.run.trial.targets[entry.place].name, result["targets"][entry.place]
         live, spoof = (figures[level]["counts"][label] for label in ("live", "spoof"))
         if live["faceless"] or spoof["faceless"]:
+            fate = f"rejected by {entry.label} in" if entry.run.as_predict else "left out of"
             notes.append(
-                f"left out of {name} as faceless or unreadable: "
+                f"{fate} {name} as faceless or unreadable: "
                 f"{live['faceless']} of {live['rows']} live and "
                 f"{spoof['faceless']} of {spoof['rows']} spoof {level}s"
             )
@@ -223,8 +282,9 @@ def _run_notes(entries: Sequence[_Entry], failures: Mapping[str, str], level: Le
                 for cue, rate in cues.items()
             )
             notes.append(f"within {name}, one cue alone has an AUC of {alone}")
-        if result["val_auc"] is None:
-            notes.append(f"with no validation data, {entry.label} keeps its last epoch and the threshold 0.5")
+        if entry.run.seed is not None and result["val_auc"] is None:
+            kept = f"its last epoch and the threshold {result['threshold']:g}"
+            notes.append(f"with no validation data, {entry.label} keeps {kept}")
     if any(entry.result and not entry.result["convergence"]["settled"] for entry in entries):
         notes.append(
             "† a run has not settled: it has under five epochs, or between its last two fifths the "
