@@ -21,7 +21,7 @@ FACE = Box(24, 24, 80, 80)
 NOBODY = np.full((128, 128, 3), (20, 200, 20), np.uint8)
 NOBODY[:, 64:, 0] = 90
 BLACK = np.zeros_like(NOBODY)
-TURNED = "a face is on its side"
+TURNED = Declined.TURNED.value
 
 
 @pytest.fixture(scope="module")
