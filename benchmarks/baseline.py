@@ -6,13 +6,14 @@ over the data for the style bank and for V.
 
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from unittest import mock
 
 import torch
 from torch.nn import functional
 
 from iadg.datasets import open_data
-from iadg.training.assembly import build_network, build_objective
+from iadg.training.assembly import build_method, build_network
 from iadg.training.batches import Batches
 from iadg.training.examples import Examples
 from iadg.training.hardware import choose_device
@@ -35,7 +36,7 @@ def plain_layers():
             "layers.instance_norm": functional.instance_norm,
             "network.instance_norm": functional.instance_norm,
             "dkg.DynamicConvolution.forward": plain_dynamic_convolution,
-            "network.IADG.encode": plain_encode,
+            "network.LivenessNetwork.encode": plain_encode,
         }.items():
             patches.enter_context(mock.patch(f"iadg.nn.{name}", plain))
         patches.enter_context(mock.patch("torch.channels_last", torch.contiguous_format))
@@ -52,17 +53,18 @@ def plain_epoch(data, recipe):
     """Seconds a picture. Its batches are made beforehand, so it never waits for a loader."""
     device = choose_device(recipe.device)
     network = build_network(recipe)
-    objective = build_objective(network, recipe).to(device)
+    method = build_method(network, recipe).to(device)
     optimizer = torch.optim.Adam(network.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
-    batches = list(Batches(Examples(pairs_in(data), recipe, network.backbone.size)).epoch(1))
+    batches = list(
+        Batches(Examples(pairs_in(data), recipe.data, network.backbone.size), recipe.schedule).epoch(1)
+    )
 
     def on_device(some):
         return (batch.to(device) for batch in some)
 
     def steps(some):
         for batch in on_device(some):
-            counts = batch.labels.bincount(minlength=2)
-            loss = objective(network.encode(*batch.inputs), *batch[1:5], counts).sum()
+            loss = sum(method.losses(replace(batch, encode=network.encode), 0).values())
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -73,10 +75,10 @@ def plain_epoch(data, recipe):
     started = time.perf_counter()
     with torch.no_grad():
         for batch in on_device(batches):
-            objective.csa(network.encode(*batch.inputs).map, batch.labels)
-        objective.csa.renew()
+            method.csa(network.encode(*batch.inputs).map, batch.labels)
+        method.csa.renew()
         for batch in on_device(batches):
-            objective.observe(network.encode(*batch.inputs).map, batch.labels)
-        objective.aiaw.renew()
+            method.observe(network.encode(*batch.inputs).map, batch.labels)
+        method.aiaw.renew()
     steps(batches)
     return (time.perf_counter() - started) / (len(batches) * recipe.batch_size)

@@ -32,11 +32,11 @@ def our_epoch(data, recipe):
         if trainer.hardware.device.type == "cpu":  # there the loader shares the cores
             return {}
         batches = list(
-            trainer.batches(Examples(pairs_in(data), recipe, trainer.network.backbone.size)).epoch(1)
+            trainer.batches(Examples(pairs_in(data), recipe.data, trainer.network.backbone.size)).epoch(1)
         )
-        trainer.objective.train()
+        trainer.method.train()
         started = time.perf_counter()
-        sum(map(trainer.step, batches)).tolist()
+        sum(sum(trainer.step(batch).values()) for batch in batches).item()
         return {"seconds_without_loader": time.perf_counter() - started}
 
     run = train(

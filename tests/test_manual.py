@@ -15,7 +15,7 @@ from PIL import Image
 import iadg
 from iadg.datasets import index
 from iadg.experiments.demo import simulate_domains
-from iadg.training.recipe import Recipe, load_recipe
+from iadg.training.recipe import known_keys, load_recipe
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_recipe_key_is_explained_and_the_example_recipe_loads(tmp_path):
     page = ROOT / "docs/train.md"
-    assert [key for key in Recipe.model_fields if f"`{key}`" not in page.read_text("utf-8")] == []
+    assert [key for key in known_keys() if f"`{key}`" not in page.read_text("utf-8")] == []
     (tmp_path / "mine.yaml").write_text(blocks(page, "yaml")[0])
     assert load_recipe(tmp_path / "mine.yaml").tuning == "lora"
 

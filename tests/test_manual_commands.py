@@ -167,7 +167,9 @@ def test_the_commands_of(page, here, trained, run_cli, monkeypatch, request):
 
 
 def test_the_python_example_of_the_tables(here, monkeypatch):
-    monkeypatch.setattr("iadg.experiments.benchmarking.load_recipe", lambda name, _: load_recipe(name, TINY))
+    monkeypatch.setattr(
+        "iadg.experiments.benchmarking.load_recipe", lambda name, *_, **__: load_recipe(name, TINY)
+    )
     assert [row.label for row in run_example("docs/reproduce.md")["deployable"].rows] == ["narrow", "lbp"]
 
 

@@ -14,7 +14,7 @@ TIMM = {"backbone": "test_resnet", "weights": "none", "image_size": 256}
 
 def network_and_features(**settings):
     torch.manual_seed(0)
-    recipe = Recipe(**{"width": 0.125, "image_size": 128} | settings)
+    recipe = Recipe.of({"width": 0.125, "image_size": 128} | settings)
     network = build_network(recipe).double().eval().requires_grad_(False)
     if network.probe is not None:
         network.probe.weight.normal_()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from iadg.training.batches import Batch
+from iadg.methods import Batch
 
 
 @pytest.fixture

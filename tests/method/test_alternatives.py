@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from iadg.errors import UsageError
+from iadg.methods.ssdg import Alignment, triplet_loss
 from iadg.nn import CSA, covariance, instance_norm
 from iadg.nn.alternatives import GIW, ISW, IW, SHM, SSA, MixStyle
 from iadg.nn.dkg import KERNELS
-from iadg.nn.ssdg import SSDG, triplet_loss
 from iadg.nn.styles import style_of
 from iadg.training.assembly import build_network
 from iadg.training.recipe import load_recipe
@@ -112,34 +112,31 @@ def test_isw_masks_all_but_the_lowest_cluster_of_both_classes_v():
 def test_a_recipe_has_its_losses_and_reads_no_value_back(batch, monkeypatch, name, settings, first, second):
     trainer = trainer_for(name, **settings)
     for initials in (first, second):
-        losses = trainer.step(batch._replace(domains=DOMAINS))
-        assert losses.isfinite().all()
-        assert initials == "".join(
-            n[0] for n, loss in zip(trainer.objective.losses, losses, strict=True) if loss
-        )
-        trainer.objective.renew()
+        losses = trainer.step(replace(batch, domains=DOMAINS))
+        assert all(loss.isfinite() for loss in losses.values())
+        assert initials == "".join(key[0] for key, loss in losses.items() if loss)
+        trainer.method.end_epoch()
 
     # Meta tensors have no values, so a step that made the host wait for one would fail.
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
-    trainer.objective.to("meta")
-    on_meta = batch._replace(domains=DOMAINS).to(torch.device("meta"))
-    features = trainer.network.encode(*on_meta.inputs)
-    trainer.objective(features, *on_meta[1:5], COUNTS.to("meta")).sum().backward()
+    trainer.method.to("meta")
+    on_meta = replace(batch, domains=DOMAINS).to(torch.device("meta"))
+    trainer.passes(replace(on_meta, whole_counts=COUNTS.to("meta")))
 
 
 @pytest.mark.parametrize(("name", "style"), [("paper", "ssa"), ("released", "csa"), ("ssdg", "none")])
 def test_coupled_samples_see_the_whole_batch_however_small_the_parts(batch, name, style):
     original, gradients = trainer_for(name, style=style), []
-    original.step(batch := batch._replace(domains=DOMAINS))
-    original.objective.renew()
+    original.step(batch := replace(batch, domains=DOMAINS))
+    original.method.end_epoch()
     for size in (6, 2):
         trainer = copy.deepcopy(original)
-        trainer.objective.double()
-        trainer.hardware = replace(trainer.hardware, part_size=size)
+        trainer.method.double()
+        trainer.passes.hardware = replace(trainer.hardware, part_size=size)
         trainer.optimizer.step = trainer.optimizer.zero_grad = lambda: None
         torch.manual_seed(2)
         trainer.step(batch)
-        gradients.append([weight.grad for weight in trainer.objective.parameters()])
+        gradients.append([weight.grad for weight in trainer.method.parameters()])
     assert gradients[1][0].abs().max() > 0
     torch.testing.assert_close(*gradients)
 
@@ -147,15 +144,15 @@ def test_coupled_samples_see_the_whole_batch_however_small_the_parts(batch, name
 def test_the_released_arrangement_restyles_twice_and_takes_sigma_after_batchnorm(batch):
     trainer = trainer_for("released")
     trainer.step(batch)
-    objective, labels = trainer.objective.double(), batch.labels
-    objective.renew()
-    network, mixer, features = objective.network, objective.mixer, objective.network.encode(*batch.inputs)
+    method, labels = trainer.method.double(), batch.labels
+    method.end_epoch()
+    network, mixer, features = method.network, method.mixer, method.network.encode(*batch.inputs)
     torch.manual_seed(1)
-    terms = objective(features, *batch[1:5], torch.tensor([3, 3]))
+    terms = method.losses(replace(batch, encode=network.encode), 0)
     torch.manual_seed(1)
     restyled = features.map
     for _ in range(2):
-        mean, deviation = objective.csa.assemble(labels)[..., None, None].chunk(2, dim=1)
+        mean, deviation = method.csa.assemble(labels)[..., None, None].chunk(2, dim=1)
         restyled = restyled + functional.instance_norm(restyled) * deviation + mean
     original, augmented = (
         functional.batch_norm(
@@ -165,19 +162,21 @@ def test_the_released_arrangement_restyles_twice_and_takes_sigma_after_batchnorm
     )
     log_odds = (network.classifier(network.classifier.normalised(x)) for x in (features.map, augmented))
     torch.testing.assert_close(
-        terms[0],
+        terms["classification"],
         sum(functional.binary_cross_entropy(x.sigmoid(), labels.double()) for x in log_odds),
         atol=1e-6,
         rtol=0,
     )
-    torch.testing.assert_close(terms[2], objective.aiaw(covariance(original), covariance(augmented), labels))
+    torch.testing.assert_close(
+        terms["whitening"], method.aiaw(covariance(original), covariance(augmented), labels)
+    )
 
-    objective.renew()
-    assert torch.cdist(objective.csa.bank[1], style_of(features.map)).min(1).values.max() < 1e-6
+    method.end_epoch()
+    assert torch.cdist(method.csa.bank[1], style_of(features.map)).min(1).values.max() < 1e-6
 
 
 def test_the_released_recipe_has_the_released_mask_sizes_and_score(batch):
-    assert trainer_for("released", width=1).objective.aiaw.sizes == (88, 442)
+    assert trainer_for("released", width=1).method.aiaw.sizes == (88, 442)
     network = trainer_for("released").network
     features = network.encode(*batch.inputs).map
     depth = functional.instance_norm(network.depth[2].conv(network.depth[:2](features))).relu()
@@ -200,7 +199,7 @@ def test_the_triplet_loss_against_a_loop(groups):
 def test_ssdg_gathers_live_faces_and_separates_each_domains_spoofs():
     labels, domains = torch.tensor([1, 1, 0, 0, 0, 0]), torch.tensor([0, 1, 0, 0, 1, 1])
     wanted, spoofs_together, live_apart = (
-        SSDG(4, 2)(torch.eye(4)[places], labels, domains)[0].item()
+        Alignment(4, 2)(torch.eye(4)[places], labels, domains, 0)["triplet"].item()
         for places in ([0, 0, 1, 1, 2, 2], [0, 0, 1, 1, 1, 1], [0, 3, 1, 1, 2, 2])
     )
     assert (wanted, spoofs_together, live_apart) == pytest.approx((0, 0.2, 0.2), abs=1e-6)
@@ -208,14 +207,14 @@ def test_ssdg_gathers_live_faces_and_separates_each_domains_spoofs():
 
 def test_ssdgs_adversary_works_against_the_discriminator_on_live_faces_only():
     torch.manual_seed(0)
-    ssdg, embeddings, domains = SSDG(8, 2).eval(), torch.randn(5, 8, requires_grad=True), DOMAINS[1:]
-    ssdg.progress, live = 0.2, LABELS == 1
+    ssdg, embeddings, domains = Alignment(8, 2).eval(), torch.randn(5, 8, requires_grad=True), DOMAINS[1:]
+    live = LABELS == 1
     weights = [embeddings, *ssdg.parameters()]
     plain = 0.1 * functional.cross_entropy(ssdg.discriminator(embeddings[live]), domains[live])
     expected = list(torch.autograd.grad(plain, weights))
     expected[0] *= 1 - 2 / (1 + np.exp(-10 * 0.2))
     torch.testing.assert_close(
-        list(torch.autograd.grad(ssdg(embeddings, LABELS, domains)[1], weights)), expected
+        list(torch.autograd.grad(ssdg(embeddings, LABELS, domains, 0.2)["adversary"], weights)), expected
     )
 
 

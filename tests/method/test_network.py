@@ -9,8 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from iadg.nn.layers import instance_norm
 from iadg.nn.whitening import covariance, style_variance
-from iadg.training.assembly import build_network, build_objective
-from iadg.training.batches import Batch
+from iadg.training.assembly import build_method, build_network
 from iadg.training.recipe import load_recipe
 from iadg.training.trainer import Trainer, learning_rate
 
@@ -22,7 +21,7 @@ def second_epoch(batch):
     recipe = load_recipe("paper", SMALL)
     trainer = Trainer(build_network(recipe), recipe)
     trainer.step(batch)
-    trainer.objective.renew()
+    trainer.method.end_epoch()
     return trainer
 
 
@@ -49,20 +48,20 @@ def test_the_paper_network_takes_68_gflop():
 
 def test_the_baseline_has_none_of_the_three_parts():
     recipe = load_recipe("baseline", SMALL)
-    objective = build_objective(build_network(recipe), recipe)
-    assert (objective.csa, objective.aiaw) == (None, None)
-    assert not any("dynamic" in name for name, _ in objective.named_parameters())
+    method = build_method(build_network(recipe), recipe)
+    assert (method.csa, method.aiaw) == (None, None)
+    assert not any("dynamic" in name for name, _ in method.named_parameters())
 
 
 def test_eq_10_to_12(second_epoch, batch):
-    objective = second_epoch.objective.double()
-    network, labels, depth = objective.network, batch.labels, batch.depth.double()
+    method = second_epoch.method.double()
+    network, labels, depth = method.network, batch.labels, batch.depth.double()
     depth[0] = torch.nan
     features = network.encode(*batch.inputs)
     torch.manual_seed(1)
-    terms = objective(features, labels, labels.double(), depth, None, torch.tensor([3, 3]))
+    terms = method.losses(replace(batch, targets=labels.double(), depth=depth, encode=network.encode), 0)
     torch.manual_seed(1)
-    branches = features.map, objective.csa(features.map, labels)
+    branches = features.map, method.csa(features.map, labels)
 
     classification = depth_error = 0.0
     for branch in branches:
@@ -73,24 +72,24 @@ def test_eq_10_to_12(second_epoch, batch):
             classification -= (odds[label] / odds.sum()).log().item() / 6
             if index:
                 depth_error += ((network.depth(one)[0, 0] - depth[index]) ** 2).mean().item() / 6
-    whitening = objective.aiaw(
-        *(covariance(network.classifier.normalised(b)) for b in branches), labels
-    ).item()
+    whitening = method.aiaw(*(covariance(network.classifier.normalised(b)) for b in branches), labels).item()
     assert whitening > 0
-    assert terms.tolist() == pytest.approx([classification, 0.1 * depth_error, whitening], abs=1e-10)
+    assert [term.item() for term in terms.values()] == pytest.approx(
+        [classification, 0.1 * depth_error, whitening], abs=1e-10
+    )
 
 
 def test_gradients_reach_the_kernel_generator_and_every_other_weight(second_epoch, batch):
     network = second_epoch.network
-    second_epoch.objective(network.encode(*batch.inputs), *batch[1:5], torch.tensor([3, 3])).sum().backward()
+    second_epoch.passes(batch)
     sizes = {name: weight.grad.abs().max() for name, weight in network.named_parameters()}
     assert sum("dynamic" in name for name in sizes) == 6
     assert [name for name, size in sizes.items() if not size > 1e-6] == []
 
 
 def test_v_behind_the_second_epochs_masks_is_not_degenerate(second_epoch, batch):
-    aiaw, features = second_epoch.objective.aiaw, second_epoch.network.encode(*batch.inputs).map
-    restyled = second_epoch.objective.csa(features, batch.labels)
+    aiaw, features = second_epoch.method.aiaw, second_epoch.network.encode(*batch.inputs).map
+    restyled = second_epoch.method.csa(features, batch.labels)
     # Taken straight after CSA, V is only rounding noise.
     noise = style_variance(covariance(instance_norm(features)), covariance(instance_norm(restyled))).max()
     assert aiaw.masks.sum((1, 2)).tolist() == [9, 49]
@@ -110,8 +109,8 @@ def test_a_batch_in_parts_has_the_whole_batchs_gradient(second_epoch, batch, par
     gradients = []
     for size in (6, part_size):
         trainer = copy.deepcopy(second_epoch)
-        trainer.objective.double()
-        trainer.hardware = replace(trainer.hardware, part_size=size)
+        trainer.method.double()
+        trainer.passes.hardware = replace(trainer.hardware, part_size=size)
         trainer.optimizer.step = trainer.optimizer.zero_grad = lambda: None
         torch.manual_seed(2)
         trainer.step(batch)
@@ -121,11 +120,11 @@ def test_a_batch_in_parts_has_the_whole_batchs_gradient(second_epoch, batch, par
 
 @pytest.mark.parametrize("rows", [slice(0, 1), slice(3, 6)])
 def test_one_sample_or_one_class_gives_a_finite_loss(second_epoch, batch, rows):
-    assert second_epoch.step(Batch.of(column[rows] for column in batch.columns)).isfinite().all()
+    assert all(loss.isfinite() for loss in second_epoch.step(batch.rows(rows)).values())
 
 
 def test_the_papers_schedule():
-    rates = [learning_rate(load_recipe(), epoch, 0.5) for epoch in (1, 10, 11, 50)]
+    rates = [learning_rate(load_recipe().schedule, epoch, 0.5) for epoch in (1, 10, 11, 50)]
     assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-8])
 
 
@@ -135,7 +134,7 @@ def test_it_trains_where_there_is_no_compiler(batch, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     recipe = load_recipe("baseline", SMALL | {"compile": True})
     network = build_network(recipe)
-    expected = Trainer(copy.deepcopy(network), recipe.model_copy(update={"compile": False})).step(batch)
+    expected = Trainer(copy.deepcopy(network), recipe.changed(compile=False)).step(batch)
     with config.patch({"cpp.cxx": (str(tmp_path / "no-compiler"),)}):
         torch.testing.assert_close(Trainer(network, recipe).step(batch), expected, atol=1e-4, rtol=0)
 
@@ -146,11 +145,11 @@ def test_cuda_agrees_with_the_cpu(batch):
     network = build_network(recipe)
     losses = []
     for device in ("cpu", "cuda"):
-        trainer = Trainer(copy.deepcopy(network), recipe.model_copy(update={"device": device}))
+        trainer = Trainer(copy.deepcopy(network), recipe.changed(device=device))
         torch.manual_seed(3)
         trainer.step(batch)
-        trainer.objective.renew()
-        losses.append(trainer.step(batch).cpu())
+        trainer.method.end_epoch()
+        losses.append({name: loss.cpu() for name, loss in trainer.step(batch).items()})
     torch.testing.assert_close(*losses, atol=0.02, rtol=0.05)
 
 
@@ -160,10 +159,10 @@ def test_a_cuda_step_never_makes_the_host_wait(batch):
     trainer = Trainer(build_network(recipe), recipe)
     for _ in range(2):
         trainer.step(batch)
-        trainer.objective.renew()
+        trainer.method.end_epoch()
     torch.cuda.set_sync_debug_mode("error")
     try:
         losses = trainer.step(batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert losses.isfinite().all()
+    assert all(loss.isfinite() for loss in losses.values())

@@ -9,9 +9,10 @@ from safetensors.torch import save_file
 import iadg
 from iadg.datasets import open_data
 from iadg.errors import UsageError
+from iadg.methods import Batch
 from iadg.training import train
 from iadg.training.assembly import build_network
-from iadg.training.batches import Batch, Batches
+from iadg.training.batches import Batches
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import Examples
 from iadg.training.recipe import load_recipe
@@ -30,10 +31,10 @@ def test_tuning_decides_which_trunk_weights_learn(backbone, tuning):
     before = {name: value.clone() for name, value in network.state_dict().items()}
     views, labels = torch.randint(256, (4, 64, 64, 3), dtype=torch.uint8), torch.tensor([1, 1, 0, 0])
     for _ in range(2):
-        trainer.objective.train()
+        trainer.method.train()
         losses = trainer.step(Batch((views,), labels, labels.float(), torch.rand(4, 8, 8)))
-        trainer.objective.renew()
-    assert (losses > 0).all()
+        trainer.method.end_epoch()
+    assert all(loss > 0 for loss in losses.values())
 
     changed = {name for name, value in network.state_dict().items() if not torch.equal(value, before[name])}
     in_trunk = {name for name in changed if ".trunk." in name}
@@ -90,13 +91,13 @@ def test_a_wrong_backbone_gets_one_line(settings, message):
 def test_kept_features_are_those_of_the_views_and_are_encoded_once(domains):
     recipe, source = load_recipe("frozen", SHORT | {"precision": "float32"}), open_data(domains[0])
     trainer = Trainer(build_network(recipe), recipe)
-    examples = Examples([(source, sample) for sample in source.samples if not sample.reason], recipe, 8)
+    examples = Examples([(source, sample) for sample in source.samples if not sample.reason], recipe.data, 8)
     batches = trainer.batches(examples)
     list(batches.epoch(1))
     batches._encode = None
-    for kept, plain in zip(batches.epoch(1), Batches(examples).epoch(1), strict=True):
+    for kept, plain in zip(batches.epoch(1), Batches(examples, recipe.schedule).epoch(1), strict=True):
         torch.testing.assert_close(
-            kept.columns, (*trainer.encode(*plain.inputs), *plain.columns[1:]), equal_nan=True
+            kept.columns, (*trainer.passes.encode(*plain.inputs), *plain.columns[1:]), equal_nan=True
         )
 
 

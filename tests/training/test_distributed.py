@@ -14,10 +14,10 @@ import torch
 import iadg
 from iadg.cli import app
 from iadg.errors import UsageError
+from iadg.methods import Batch
 from iadg.nn import ranks
 from iadg.training import train
 from iadg.training.assembly import build_network
-from iadg.training.batches import Batch
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.distributed import teamwork
 from iadg.training.recipe import load_recipe
@@ -49,14 +49,14 @@ def two_steps(settings):
         trainer = Trainer(build_network(recipe), recipe, sources=3)
     finally:
         torch.set_default_dtype(torch.float32)
-    trainer.hardware = replace(trainer.hardware, part_size=3)
+    trainer.passes.hardware = replace(trainer.hardware, part_size=3)
     losses = []
     for _ in range(2):
-        losses.append(trainer.step(batch))
-        trainer.objective.renew()
+        losses.append(torch.stack(list(trainer.step(batch).values())))
+        trainer.method.end_epoch()
     # Adam's moments show a wrongly scaled gradient, which its step would hide.
-    objective, moments = trainer.state()
-    return {"losses": torch.stack(losses)} | objective | moments
+    method, moments = trainer.state()
+    return {"losses": torch.stack(losses)} | method | moments
 
 
 def free_port():
@@ -73,7 +73,7 @@ def train_arguments(data, out, settings):
 def one_rank(folder, *domains):
     """Takes steps, then trains on other data than its peer, then into a folder that is not ours."""
     rank = int(os.environ["RANK"])
-    with teamwork(load_recipe("paper", SMALL)):
+    with teamwork("cpu", 8):
         results = {case: two_steps(settings) for case, settings in CASES.items()}
         with pytest.raises(UsageError) as refusal:
             train([domains[rank]], Path(folder, "run"), "narrow", SMALL)
@@ -148,7 +148,7 @@ def test_ranks_with_different_data_are_refused(both_ranks):
 
 def test_a_batch_that_cannot_be_shared_out_is_refused(monkeypatch):
     monkeypatch.setattr(ranks, "count", lambda: 4)
-    with pytest.raises(UsageError, match="multiple of 4"), teamwork(load_recipe("paper")):
+    with pytest.raises(UsageError, match="multiple of 4"), teamwork("cpu", 30):
         pass
 
 

@@ -22,7 +22,7 @@ def pairs(domains):
 
 def test_without_augmentation_training_sees_the_crop_that_predict_makes(pairs):
     recipe = load_recipe("paper")
-    examples = Examples(pairs, recipe, 32)
+    examples = Examples(pairs, recipe.data, 32)
     for place, expected in enumerate(plain_crops(pairs, recipe.crop_rule)):
         example = examples.make(Draw(place, False, 5))
         assert np.array_equal(example.view, expected)
@@ -32,15 +32,19 @@ def test_without_augmentation_training_sees_the_crop_that_predict_makes(pairs):
 
 def test_batches_are_half_live_and_cover_the_data(pairs):
     skewed = [pair for pair in pairs if is_live(pair)][:3] + [pair for pair in pairs if not is_live(pair)][:9]
-    batches = Batches(Examples(skewed, load_recipe("narrow", {"batch_size": 6, "steps_per_epoch": 3}), 8))
+    recipe = load_recipe("narrow", {"batch_size": 6, "steps_per_epoch": 3})
+    batches = Batches(Examples(skewed, recipe.data, 8), recipe.schedule)
     assert [batch.labels.tolist() for batch in batches.epoch(1)] == [[1, 1, 1, 0, 0, 0]] * 3
     drawn = Counter(draw.place for draws in batches.draws(1) for draw in draws)
     assert [drawn[place] for place in range(12)] == [3] * 3 + [1] * 9
 
 
 def test_simulated_attacks_come_from_live_frames_and_are_labelled_spoof(pairs):
-    examples = Examples(pairs, load_recipe("narrow", {"simulate": 0.3, "steps_per_epoch": 40}), 8)
-    simulated = [draw for draws in Batches(examples).draws(1) for draw in draws if draw.simulated]
+    recipe = load_recipe("narrow", {"simulate": 0.3, "steps_per_epoch": 40})
+    examples = Examples(pairs, recipe.data, 8)
+    simulated = [
+        draw for draws in Batches(examples, recipe.schedule).draws(1) for draw in draws if draw.simulated
+    ]
     assert len(simulated) / (40 * 15) == pytest.approx(0.3, abs=0.06)
     assert all(is_live(pairs[draw.place]) for draw in simulated)
     for example in map(examples.make, simulated[:10]):
@@ -50,15 +54,15 @@ def test_simulated_attacks_come_from_live_frames_and_are_labelled_spoof(pairs):
 def test_live_frames_alone_give_half_a_batch_of_simulated_attacks(pairs):
     live = [pair for pair in pairs if is_live(pair)]
     recipe = load_recipe("narrow", {"simulate": 0.3, "batch_size": 6, "steps_per_epoch": 2})
-    assert [batch.labels.tolist() for batch in Batches(Examples(live, recipe, 8)).epoch(1)] == [
-        [1] * 3 + [0] * 3
-    ] * 2
+    assert [
+        batch.labels.tolist() for batch in Batches(Examples(live, recipe.data, 8), recipe.schedule).epoch(1)
+    ] == [[1] * 3 + [0] * 3] * 2
 
 
 def test_draws_of_one_identity_give_one_example_whatever_else_is_trained_on(pairs):
     """Or a benchmark's runs, which share encoded examples, would see rooms of their own target."""
     recipe = load_recipe("narrow", {"simulate": 0.5})
-    few, more = Examples(pairs[:6], recipe, 8), Examples(pairs, recipe, 8)
+    few, more = Examples(pairs[:6], recipe.data, 8), Examples(pairs, recipe.data, 8)
     draws = [Draw(place, True, variant) for place in range(6) for variant in range(4)]
     shared = [draw for draw in draws if few.identity(draw) == more.identity(draw)]
     assert 0 < len(shared) < len(draws)
@@ -67,14 +71,14 @@ def test_draws_of_one_identity_give_one_example_whatever_else_is_trained_on(pair
 
 def test_the_target_mixes_the_smoothed_label_with_the_teachers_score(pairs, tiny_model):
     recipe, teacher = (
-        load_recipe("paper", {"label_smoothing": 0.2, "teacher_share": 0.25}),
+        load_recipe("paper", {"label_smoothing": 0.2, "teacher": str(tiny_model), "teacher_share": 0.25}),
         Network(tiny_model),
     )
     opinion = teacher.score_crops(np.stack(list(plain_crops(pairs[:1], teacher.info.crop))))[0]
     assert is_live(pairs[0])
-    assert Examples(pairs, recipe, 8, Teacher(tiny_model)).make(Draw(0, False, 0)).target == pytest.approx(
-        0.75 * 0.9 + opinion / 4
-    )
+    assert Examples(pairs, recipe.data, 8, Teacher(recipe.teaching)).make(
+        Draw(0, False, 0)
+    ).target == pytest.approx(0.75 * 0.9 + opinion / 4)
 
 
 def test_depth_stays_under_the_face_through_augmentation(rng):

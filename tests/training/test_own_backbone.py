@@ -1,6 +1,7 @@
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 import iadg
 from iadg.errors import UsageError
 from iadg.training import assembly, register_backbone
+from iadg.training.backbone_registry import BACKBONES
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.recipe import load_recipe
 
@@ -16,8 +18,9 @@ EXAMPLE = str(Path(__file__).parents[2] / "examples/own_backbone.py")
 
 
 @pytest.fixture(autouse=True)
-def _private_registry(monkeypatch):
-    monkeypatch.setattr(assembly, "_BACKBONES", dict(assembly._BACKBONES))
+def _private_registry():
+    with mock.patch.dict(BACKBONES):
+        yield
 
 
 def test_the_example_trains_and_exports_its_backbone(domains, tmp_path, monkeypatch, portrait):

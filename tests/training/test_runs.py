@@ -15,7 +15,7 @@ from iadg.metrics import eer
 from iadg.training import train
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import is_live, plain_crops
-from iadg.training.layout import CHECKPOINT
+from iadg.training.run_folder import CHECKPOINT
 from iadg.training.selection import chosen_epoch
 
 
@@ -99,6 +99,6 @@ def test_damaged_and_newer_checkpoints_get_one_line(run, tmp_path):
     (tmp_path / CHECKPOINT).write_bytes((run / CHECKPOINT).read_bytes()[:-9])
     with pytest.raises(IadgError, match="is damaged"):
         Checkpoint.load(tmp_path)
-    save_file({}, tmp_path / CHECKPOINT, {"iadg": '{"format_version": 3}'})
+    save_file({}, tmp_path / CHECKPOINT, {"iadg": '{"format_version": 99}'})
     with pytest.raises(IadgError, match="upgrade iadg"):
         Checkpoint.load(tmp_path)

@@ -9,7 +9,7 @@ from iadg.training import train
 from iadg.training.assembly import build_network
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import Examples
-from iadg.training.recipe import PACKAGED, load_recipe
+from iadg.training.recipe import load_recipe
 from iadg.training.trainer import Trainer
 
 SMALL = {"width": 0.125, "image_size": 64, "batch_size": 12, "steps_per_epoch": 2, "device": "cpu"}
@@ -20,7 +20,7 @@ def batches_of(name, domains):
     recipe, pairs = load_recipe(name, SMALL), []
     for source, stride in zip(map(open_data, domains), (1, 1, 3), strict=False):
         pairs += [(source, sample) for sample in source.samples[::stride] if not sample.reason]
-    return Trainer(build_network(recipe), recipe, sources=3).batches(Examples(pairs, recipe, 8))
+    return Trainer(build_network(recipe), recipe, sources=3).batches(Examples(pairs, recipe.data, 8))
 
 
 def test_ssdgs_batches_are_balanced_over_sources_and_name_them(domains):
@@ -31,8 +31,7 @@ def test_ssdgs_batches_are_balanced_over_sources_and_name_them(domains):
         assert np.bincount(2 * batch.domains + batch.labels).tolist() == 6 * [2]
 
 
-def test_no_other_recipe_is_told_the_source(domains):
-    assert [path.stem for path in PACKAGED.iterdir() if load_recipe(path).alignment != "none"] == ["ssdg"]
+def test_iadg_is_not_told_the_source(domains):
     assert next(batches_of("paper", domains).epoch(1)).domains is None
 
 

@@ -33,8 +33,8 @@ def train(
     from iadg import training
     from iadg.datasets import DataOptions
     from iadg.training.comparison import as_table
-    from iadg.training.layout import COMPARISON
     from iadg.training.recipe import parse_overrides
+    from iadg.training.run_folder import COMPARISON
 
     if resume and not out.exists():
         logging.getLogger(__name__).warning(

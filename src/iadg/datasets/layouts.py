@@ -15,11 +15,12 @@ from iadg.datasets.tree import Tree
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
 from iadg.media import is_media
+from iadg.plugins import register
 
 
 def register_reader(reader: type[Reader]) -> type[Reader]:
     """Makes this process recognise another published layout. Use it as a class decorator."""
-    READERS[reader.layout] = reader
+    register(READERS, "reader", reader.layout, reader)
     return reader
 
 

@@ -151,7 +151,7 @@ def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) 
     if table not in paper.ABLATIONS:
         raise UsageError(f"Table {table} is no ablation; choose from {', '.join(map(str, paper.ABLATIONS))}")
     base, rows = _trained_anew(recipe, overrides), {}
-    if base.probe_share == 1:
+    if base.probe_share == 1 or "whitening" not in dict(base):
         raise UsageError(f"{base.name} has none of the heads that the tables switch; try --recipe frozen")
     for variant in paper.VARIANTS[table]:
         changes = variant.changes(base)
@@ -213,7 +213,7 @@ def _against(labels: Sequence[str], reference: str | None) -> dict[str, str]:
 def _trained_anew(source: StrPath, overrides: Mapping[str, Any]) -> Recipe:
     if starts_from_a_file(source):
         raise UsageError(f"{source} fine-tunes a model file, and the tables train each network anew")
-    return load_recipe(source, overrides)
+    return load_recipe(source, overrides, lenient=True)
 
 
 def _method(source: StrPath, overrides: Mapping[str, Any]) -> Recipe | Probe:

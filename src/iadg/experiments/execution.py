@@ -19,6 +19,7 @@ from iadg.experiments.finished import FinishedModel
 from iadg.experiments.identity import Outcome, Result, Run
 from iadg.experiments.outcomes import Log, convergence, target_figures, watched_figures
 from iadg.experiments.probes import CUES, Probe
+from iadg.methods import Mark
 from iadg.metrics import Scores, auc, write_scores
 from iadg.training import train
 from iadg.training.batches import KeptFeatures
@@ -29,8 +30,6 @@ from iadg.training.selection import chosen_epoch, chosen_threshold, validation_f
 from iadg.training.trainer import Trainer
 
 LOCK = ".iadg-run.lock"
-# These act after a frozen backbone, so they change neither its examples nor its features.
-_AFTER_BACKBONE = {"kernel", "style", "whitening", "bank_size", "k_live", "k_spoof"}
 
 
 class Kept:
@@ -40,8 +39,8 @@ class Kept:
         self.memory = Memory()
         self._features: dict[str, KeptFeatures] = {}
 
-    def features(self, settings: dict[str, Any]) -> KeptFeatures:
-        way = json.dumps({key: settings[key] for key in settings if key not in _AFTER_BACKBONE})
+    def features(self, settings: dict[str, Any], ignored: set[str]) -> KeptFeatures:
+        way = json.dumps({key: settings[key] for key in settings if key not in ignored})
         self._features = {way: self._features.get(way, {})}
         return self._features[way]
 
@@ -106,7 +105,7 @@ def execute(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None]) -> Resu
     elif isinstance(method, Probe):
         log, scores, facts = _fit_probe(method, sources, targets)
     else:
-        features = kept.features(run.identity["settings"])
+        features = kept.features(run.identity["settings"], method.marked(Mark.AFTER_BACKBONE))
         log, scores, facts = _train(run, method, sources, targets, features, stop_if_cancelled)
 
     figures = []

@@ -25,24 +25,10 @@ Outcome = Result | str
 
 FORMAT_VERSION = 1
 RUNS, RESULT = "runs", "result.json"
-_WITHOUT_EFFECT = {"name", "device", "compile", "int8", "unsure"}
-# Left out at their defaults, so that the runs of version 0.1 keep their folders.
-_LATER_KEYS = (
-    "tuned_blocks",
-    "trunk_pace",
-    "batch_norm",
-    "summary",
-    "view",
-    "teacher_rate",
-    "teacher_features",
-    "threshold",
-)
 
 
 def with_seed(method: Recipe | Probe, seed: int) -> Recipe | Probe:
-    return (
-        replace(method, seed=seed) if isinstance(method, Probe) else method.model_copy(update={"seed": seed})
-    )
+    return replace(method, seed=seed) if isinstance(method, Probe) else method.changed(seed=seed)
 
 
 def settings_of(method: Contender) -> dict[str, Any]:
@@ -51,10 +37,7 @@ def settings_of(method: Contender) -> dict[str, Any]:
         return asdict(method)
     if isinstance(method, FinishedModel):
         return {"model": file_digest(str(method.path)), "face": method.face}
-    settings = method.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
-    for key in () if method.simulate else _LATER_KEYS:
-        if settings[key] == Recipe.model_fields[key].default:
-            del settings[key]
+    settings = method.deciding_keys()
     if method.teacher:
         settings["teacher"] = ModelParts(method.teacher).digest
     if (weights := Path(method.weights, "model.safetensors")).is_file():

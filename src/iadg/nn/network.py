@@ -2,15 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from iadg.nn.backbones import Backbone, Features
 from iadg.nn.layers import Block, convolution, instance_norm, scaled, widen
 
 # Also in narrow networks: with fewer, the masks of the paper's ratios would have a handful of entries.
 WHITENED_CHANNELS = 128
-# Bare cosines would keep P(live) between 0.12 and 0.88.
-_SPHERE_SCALE = 16
 
 
 class Classifier(nn.Module):
@@ -42,24 +39,6 @@ class Classifier(nn.Module):
 
     def _logits(self, embeddings: Tensor) -> Tensor:
         return self.linear(embeddings)
-
-
-class SphericalClassifier(Classifier):
-    """SSDG's: embeddings and class weights have unit length, so that only the angle decides."""
-
-    def __init__(self, channels: int, width: float = 1.0) -> None:
-        super().__init__(channels, width)
-        size = self.linear.in_features
-        self.bottleneck = nn.Sequential(nn.Linear(size, size), nn.ReLU())
-        self.linear = nn.Linear(size, 2, bias=False)
-
-    def embed(self, normalised: Tensor) -> Tensor:
-        pooled = super().embed(normalised)
-        with torch.autocast(pooled.device.type, enabled=False):
-            return functional.normalize(self.bottleneck(pooled))
-
-    def _logits(self, embeddings: Tensor) -> Tensor:
-        return _SPHERE_SCALE * functional.linear(embeddings, functional.normalize(self.linear.weight))
 
 
 def depth_head(channels: int, width: float = 1.0, released: bool = False) -> nn.Module:
@@ -97,10 +76,10 @@ class Probe(nn.Module):
         return (self.standardised(summary) * self.weight).sum(1)
 
 
-class IADG(nn.Module):
+class LivenessNetwork(nn.Module):
     """`probe_share` is the probe's part of the log-odds; the classifier has the rest.
 
-    `released` takes the released code's depth output and score, and `spherical` SSDG's classifier.
+    `released` takes the released code's depth output and score.
     """
 
     def __init__(
@@ -109,11 +88,11 @@ class IADG(nn.Module):
         width: float = 1.0,
         probe_share: float = 0.0,
         released: bool = False,
-        spherical: bool = False,
+        classifier: type[Classifier] = Classifier,
     ) -> None:
         super().__init__()
         self.backbone = backbone
-        self.classifier = (SphericalClassifier if spherical else Classifier)(backbone.channels, width)
+        self.classifier = classifier(backbone.channels, width)
         self.depth = depth_head(backbone.channels, width, released)
         self.released = released
         self.probe_share = probe_share
@@ -122,6 +101,10 @@ class IADG(nn.Module):
     def encode(self, views: Tensor) -> Features:
         """From uint8 RGB (N, S, S, 3), which makes the pixels channels-last."""
         return self.backbone.encode(views.permute(0, 3, 1, 2).to(self.classifier.linear.weight.dtype))
+
+    def embed(self, features: Features) -> Tensor:
+        """What the classifier decides on: (N, D), in float32."""
+        return self.classifier.embed(self.classifier.normalised(features.map))
 
     def log_odds(self, features: Features) -> Tensor:
         """Of live (N,), from the original branch alone."""

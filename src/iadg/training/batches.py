@@ -1,17 +1,18 @@
 """Class-balanced batches, streamed from prepared data. Only `DomainBatches` reads domain labels."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from iadg.methods import Batch
 from iadg.nn import ranks
 from iadg.nn.backbones import Features
-from iadg.nn.layers import moved
 from iadg.parallel import ordered_map
 from iadg.training.examples import Draw, Example, Examples, is_live
+from iadg.training.groups import ScheduleSettings
 
 _KEPT_BYTES = 2 * 2**30
 
@@ -19,59 +20,32 @@ KeptFeatures = dict[Hashable, tuple[Tensor, ...]]
 """Encoded examples of a frozen backbone. Runs may share them if they make and encode examples alike."""
 
 
-class Batch(NamedTuple):
-    """The fields of `Example`, stacked. A frozen backbone's features may stand in for the views."""
-
-    inputs: tuple[Tensor, ...]
-    labels: Tensor
-    targets: Tensor
-    depth: Tensor
-    domains: Tensor | None = None
-    lessons: Tensor | None = None
-
-    @classmethod
-    def of(cls, columns: Iterable[Tensor]) -> "Batch":
-        *inputs, labels, targets, depth, lessons = columns
-        return cls(tuple(inputs), labels, targets, depth, lessons=lessons)
-
-    @property
-    def columns(self) -> tuple[Tensor, ...]:
-        lessons = self.targets.new_empty(len(self.targets), 0) if self.lessons is None else self.lessons
-        return *self.inputs, self.labels, self.targets, self.depth, lessons
-
-    def to(self, device: torch.device) -> "Batch":
-        domains = None if self.domains is None else moved(self.domains, device)
-        return Batch.of(moved(column, device) for column in self.columns)._replace(domains=domains)
-
-    def parts(self, size: int) -> Iterator["Batch"]:
-        return map(Batch.of, zip(*(column.split(size) for column in self.columns), strict=True))
-
-
 class Batches:
     """Every batch follows from the seed and its place in the run, so a resumed run sees the same ones."""
 
-    def __init__(self, examples: Examples) -> None:
-        self.examples, self.recipe = examples, examples.recipe
+    def __init__(self, examples: Examples, schedule: ScheduleSettings) -> None:
+        self.examples, self.size = examples, schedule.batch_size
         live = np.array([is_live(pair) for pair in examples.pairs])
         self._live, self._spoof = np.flatnonzero(live), np.flatnonzero(~live)
-        self.steps = self.recipe.steps_per_epoch or -(-len(live) // self.recipe.batch_size)
+        self.steps = schedule.steps_per_epoch or -(-len(live) // self.size)
 
     def epoch(self, number: int) -> Iterator[Batch]:
         return ordered_map(lambda draws: _stack(map(self.examples.make, draws)), self.draws(number))
 
     def draws(self, epoch: int) -> Iterator[list[Draw]]:
         """This rank's rows of each batch."""
-        recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, epoch])
-        half = recipe.batch_size // 2
+        data = self.examples.settings
+        rng = np.random.default_rng([data.seed, epoch])
+        half = self.size // 2
         live = self._deal(self._live, (self.steps, half), rng)
         # Without real attacks, all are simulated.
-        share, attacks = (recipe.simulate, self._spoof) if len(self._spoof) else (1, self._live)
-        spoof = self._deal(attacks, (self.steps, recipe.batch_size - half), rng)
+        share, attacks = (data.simulate, self._spoof) if len(self._spoof) else (1, self._live)
+        spoof = self._deal(attacks, (self.steps, self.size - half), rng)
         places = np.hstack([live, spoof])
-        simulated = rng.random(places.shape) < share * (np.arange(recipe.batch_size) >= half)
+        simulated = rng.random(places.shape) < share * (np.arange(self.size) >= half)
         places[simulated] = rng.choice(self._live, simulated.sum())
         # Simulated attacks are drawn less often, so fewer variants repeat them as often as the rest.
-        choices = recipe.variants or 2**31
+        choices = data.variants or 2**31
         variants = rng.integers(np.where(simulated, max(1, round(choices * share)), choices))
         for row in zip(places, simulated, variants, strict=True):
             yield list(map(Draw, *(column[ranks.own_rows()].tolist() for column in row)))
@@ -84,16 +58,16 @@ class Batches:
 
 
 class DomainBatches(Batches):
-    """For SSDG: within a class the sources take turns, and a batch says which each sample came from."""
+    """Within a class the sources take turns, and a batch says which each sample came from."""
 
-    def __init__(self, examples: Examples) -> None:
-        super().__init__(examples)
+    def __init__(self, examples: Examples, schedule: ScheduleSettings) -> None:
+        super().__init__(examples, schedule)
         sources = list(dict.fromkeys(source for source, _ in examples.pairs))
         self._domains = np.array([sources.index(source) for source, _ in examples.pairs])
 
     def epoch(self, number: int) -> Iterator[Batch]:
         for batch, draws in zip(super().epoch(number), self.draws(number), strict=True):
-            yield batch._replace(domains=torch.from_numpy(self._domains[[draw.place for draw in draws]]))
+            yield replace(batch, domains=torch.from_numpy(self._domains[[draw.place for draw in draws]]))
 
     def _deal(self, places: np.ndarray, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         domains, needed = self._domains[places], shape[0] * shape[1]
@@ -105,8 +79,14 @@ class DomainBatches(Batches):
 class EncodedBatches(Batches):
     """Puts each variant of a frame through a frozen backbone only once, as far as memory allows."""
 
-    def __init__(self, examples: Examples, encode: Callable[[Tensor], Features], kept: KeptFeatures) -> None:
-        super().__init__(examples)
+    def __init__(
+        self,
+        examples: Examples,
+        schedule: ScheduleSettings,
+        encode: Callable[[Tensor], Features],
+        kept: KeptFeatures,
+    ) -> None:
+        super().__init__(examples, schedule)
         self._encode, self._kept = encode, kept
 
     def epoch(self, number: int) -> Iterator[Batch]:

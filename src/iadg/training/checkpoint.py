@@ -12,12 +12,14 @@ from torch import Tensor
 
 from iadg.errors import IadgError, UsageError
 from iadg.files import write_whole
-from iadg.nn.network import IADG
-from iadg.training.assembly import build_network
-from iadg.training.layout import CHECKPOINT, is_tuned
+from iadg.methods import Method
+from iadg.nn.network import LivenessNetwork
+from iadg.plugins import require_plugins
+from iadg.training.assembly import build_method, build_network
 from iadg.training.recipe import Recipe
+from iadg.training.run_folder import CHECKPOINT, is_tuned
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _GROUPS = ("last", "best", "optimizer", "files")
 
 
@@ -28,7 +30,7 @@ class Checkpoint:
     terms: str = ""
     log: list[dict[str, Any]] = field(default_factory=list)
     last: dict[str, Tensor] = field(default_factory=dict)
-    """The objective after the latest epoch: network, style bank and masks."""
+    """The method after the latest epoch: its network and all else that it keeps."""
     best: dict[str, Tensor] = field(default_factory=dict)
     """The network of the epoch that the sources chose; before the first, that of the run started from."""
     optimizer: dict[str, Tensor] = field(default_factory=dict)
@@ -43,7 +45,7 @@ class Checkpoint:
     def second_stage(self, content: bytes) -> None:
         self.files["second_stage"] = torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
-    def network(self, recipe: Recipe | None = None) -> IADG:
+    def network(self, recipe: Recipe | None = None) -> LivenessNetwork:
         """With the chosen epoch's weights, which include any pretrained ones."""
         network = build_network(recipe or self.recipe, pretrained=False)
         try:
@@ -55,6 +57,14 @@ class Checkpoint:
             ) from None
         return network
 
+    def last_method(self) -> Method:
+        """As the latest epoch left it, to be looked at. `Trainer.restore` is for going on."""
+        method = build_method(self.network(), self.recipe, max(2, len(self.provenance.get("sources", ()))))
+        # Version 0.1 did not record the number of sources, which sizes some weights.
+        shapes = {name: value.shape for name, value in method.state_dict().items()}
+        method.load_state_dict({n: v for n, v in self.last.items() if shapes.get(n) == v.shape}, strict=False)
+        return method
+
     def save(self, run: Path) -> None:
         tensors = {
             f"{group}.{name}": tensor.cpu().contiguous()
@@ -63,7 +73,7 @@ class Checkpoint:
         }
         facts = {
             "format_version": FORMAT_VERSION,
-            "recipe": self.recipe.model_dump(mode="json"),
+            "recipe": self.recipe.as_json(),
             "provenance": self.provenance,
             "terms": self.terms,
             "log": self.log,
@@ -71,7 +81,7 @@ class Checkpoint:
         write_whole(run / CHECKPOINT, save(tensors, {"iadg": json.dumps(facts)}))
 
     @classmethod
-    def load(cls, run: Path) -> "Checkpoint":
+    def load(cls, run: Path, edited_plugins_ok: bool = False) -> "Checkpoint":
         path = run / CHECKPOINT
         if is_tuned(run):
             raise UsageError(
@@ -84,7 +94,8 @@ class Checkpoint:
                 facts = json.loads(file.metadata()["iadg"])
                 if (version := facts.pop("format_version")) > FORMAT_VERSION:
                     raise IadgError(f"{path} has format {version}, newer than this iadg reads: upgrade iadg")
-                checkpoint = cls(Recipe(**facts.pop("recipe")), **facts)
+                require_plugins(facts["provenance"].get("plugins", ()), run, edited_plugins_ok)
+                checkpoint = cls(Recipe.of(facts.pop("recipe"), source=f"of {run}"), **facts)
                 for key in file.keys():  # noqa: SIM118 (not a dict)
                     group, _, name = key.partition(".")
                     getattr(checkpoint, group)[name] = file.get_tensor(key)

@@ -10,12 +10,12 @@ from iadg.inference.scorer import Network
 from iadg.metrics.summary import percent
 from iadg.parallel import ordered_map
 from iadg.training.examples import attack_crops, is_live, plain_crops, spread_over
-from iadg.training.recipe import Recipe
+from iadg.training.groups import DataSettings
 
 _FRAMES_A_ROW = 200
 
 
-def compare(old: Network, new: Network, split: Split, recipe: Recipe) -> dict[str, Any]:
+def compare(old: Network, new: Network, split: Split, data: DataSettings) -> dict[str, Any]:
     """Each row's `old` and `new` are shares of its `frames`. Without held-out frames, it uses the others."""
     pairs = split.val or split.train
     live, attacks = ([pair for pair in pairs if is_live(pair) == wanted] for wanted in (True, False))
@@ -32,7 +32,7 @@ def compare(old: Network, new: Network, split: Split, recipe: Recipe) -> dict[st
         for name, frames, wrong in (("Live rejected", live, False), ("Attacks accepted", attacks, True))
         if frames
     ]
-    rows.append(row("Simulated attacks accepted", attack_crops(live, recipe, _FRAMES_A_ROW), True))
+    rows.append(row("Simulated attacks accepted", attack_crops(live, data, _FRAMES_A_ROW), True))
     return {"held_out": bool(split.val), "validation": split.method, "rows": rows}
 
 

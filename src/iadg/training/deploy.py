@@ -14,9 +14,11 @@ from iadg.evaluation import Calibration, check_destination, choose_threshold
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import write_model
+from iadg.inference.scorer import read_model
 from iadg.training.checkpoint import Checkpoint
-from iadg.training.layout import is_tuned
 from iadg.training.onnx_graph import calibration_crops, export_checkpoint, turn_to_int8
+from iadg.training.run_folder import MODEL, is_tuned
+from iadg.training.selection import chosen_epoch
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,8 @@ def export(run: StrPath, out: StrPath, *, overwrite: bool = False) -> None:
         tuned = Model(run)
         write_model(tuned.path.read_bytes(), tuned.info, out)
     else:
-        log.info("%s", export_checkpoint(Checkpoint.load(Path(run)), Path(out)))
+        checkpoint = Checkpoint.load(Path(run))
+        log.info("%s", export_checkpoint(checkpoint, Path(out), spread=_spread(Path(run), checkpoint)))
 
 
 def export_int8(
@@ -61,7 +64,8 @@ def export_int8(
     crops = calibration_crops(pairs, checkpoint.recipe.crop_rule, int8=True)
     with TemporaryDirectory() as folder:
         scratch = Path(folder, "model.onnx")
-        outcome, wide = export_checkpoint(checkpoint, scratch, crops), Model(scratch)
+        outcome = export_checkpoint(checkpoint, scratch, crops, spread=_spread(Path(run), checkpoint))
+        wide = Model(scratch)
         log.info("%s; %s", outcome, turn_to_int8(scratch, crops))
         models = wide, Model(scratch)
         before, after = (choose_threshold(model, data, apcer, face, options) for model in models)
@@ -70,6 +74,18 @@ def export_int8(
         log.warning("int8 costs this model over a point of EER; prefer the float32 export")
     slow, quick = (_milliseconds(model, crops[:16]) for model in models)
     return Int8Change((before.after["eer"], after.after["eer"]), (slow, quick), after)
+
+
+def _spread(run: Path, checkpoint: Checkpoint) -> tuple[str, ...]:
+    """Measuring it takes the training data, so it comes from the model that training wrote of this epoch."""
+    if not (checkpoint.recipe.tunable and (run / MODEL).is_file()):
+        return ()
+    try:
+        info = read_model((run / MODEL).read_bytes(), run / MODEL)[1]
+    except IadgError:  # the checkpoint alone still gives a model that predicts
+        return ()
+    own = {"data": checkpoint.provenance["data"], "epoch": chosen_epoch(checkpoint.log)["epoch"]}
+    return info.spread[:1] if all(info.provenance.get(key) == own[key] for key in own) else ()
 
 
 def _milliseconds(model: Model, crops: np.ndarray) -> float:

@@ -14,7 +14,6 @@ from torch.nn.parallel import DistributedDataParallel
 from iadg.errors import IadgError, UsageError
 from iadg.nn import ranks
 from iadg.training.hardware import choose_device
-from iadg.training.recipe import Recipe
 
 T = TypeVar("T")
 
@@ -52,16 +51,16 @@ class Team:
 
 
 @contextmanager
-def teamwork(recipe: Recipe) -> Iterator[Team]:
+def teamwork(device: str, batch_size: int) -> Iterator[Team]:
     """Joins the processes that torchrun started, unless the caller already has. Alone, does nothing."""
     with ExitStack() as stack:
         try:
             if "LOCAL_RANK" in os.environ and not distributed.is_initialized():
-                _join(choose_device(recipe.device))
+                _join(choose_device(device))
                 stack.callback(distributed.destroy_process_group)
-            if recipe.batch_size % ranks.count():
+            if batch_size % ranks.count():
                 raise UsageError(
-                    f"batch_size={recipe.batch_size} is shared out among {ranks.count()} processes, "
+                    f"batch_size={batch_size} is shared out among {ranks.count()} processes, "
                     f"so it must be a multiple of {ranks.count()}"
                 )
             if not leading():

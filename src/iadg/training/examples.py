@@ -14,7 +14,7 @@ from iadg.faces import CropRule, Patch, crop, crop_depth
 from iadg.parallel import ordered_map
 from iadg.simulation import ATTACKS, attack_scene, live_scene, photographed, recorded_scene
 from iadg.training.augment import recapture, reframe
-from iadg.training.recipe import Recipe
+from iadg.training.groups import DataSettings
 from iadg.training.stages import Teacher
 
 # Decoded patches that stay in memory: all of a few thousand frames.
@@ -48,17 +48,26 @@ def is_live(pair: Pair) -> bool:
 
 
 class Examples:
+    """Without `read_depth`, live faces have no maps. `keep_decoded` is for a network so light that decoding
+    would be a noticeable share of a step.
+    """
+
     def __init__(
-        self, pairs: Sequence[Pair], recipe: Recipe, depth_size: int, teacher: Teacher | None = None
+        self,
+        pairs: Sequence[Pair],
+        settings: DataSettings,
+        depth_size: int,
+        teacher: Teacher | None = None,
+        *,
+        read_depth: bool = True,
+        keep_decoded: bool = False,
     ) -> None:
-        self.pairs, self.recipe = pairs, recipe
-        self._depth_size, self._teacher = depth_size, teacher
+        self.pairs, self.settings = pairs, settings
+        self._depth_size, self._teacher, self._read_depth = depth_size, teacher, read_depth
         for source in dict.fromkeys(source for source, _ in pairs):
             for rule in self._rules(taught=teacher is not None):
                 source.check_holds(rule)
-        # Only where decoding would be a noticeable share of a step.
-        light = recipe.backbone == "paper" and recipe.image_size * recipe.width <= 128
-        self._free_bytes = _KEPT_BYTES if light or recipe.simulate else 0
+        self._free_bytes = _KEPT_BYTES if keep_decoded or settings.simulate else 0
         self._kept: dict[int, tuple[Patch, np.ndarray | None]] = {}
         self._rooms = sorted(
             (_mark(*self._seed(place)), place) for place, p in enumerate(pairs) if is_live(p)
@@ -66,38 +75,48 @@ class Examples:
 
     def identity(self, draw: Draw) -> Hashable:
         """Under one recipe, draws with the same identity give the same example, in any run."""
-        places = [draw.place, self._room(draw)] if self.recipe.simulate else [draw.place]
+        places = [draw.place, self._room(draw)] if self.settings.simulate else [draw.place]
         samples = (self.pairs[place][1] for place in places)
         return *((s.key, s.frame, s.record.label) for s in samples), draw.simulated, draw.variant
 
     def make(self, draw: Draw) -> Example:
-        recipe, frame = self.recipe, self._seed(draw.place)
-        rng = np.random.default_rng([recipe.seed, *frame, int(draw.simulated), draw.variant])
+        live, teacher = is_live(self.pairs[draw.place]) and not draw.simulated, self._teacher
+        patch, depth, rule, taught = self._staged(draw)
+        view, target = crop(patch, rule), live + self.settings.label_smoothing * (0.5 - live)
+        lesson = np.full(teacher.lesson_size if teacher else 0, np.nan, np.float32)
+        if teacher is not None and taught:
+            wanted = teacher.info.crop
+            opinion, features = teacher.stage(view if wanted == rule else crop(patch, wanted))
+            target += teacher.settings.teacher_share * (opinion - target)
+            lesson = features[: len(lesson)]
+        if depth is None:
+            depth = np.full((self._depth_size, self._depth_size), np.nan, np.float32)
+        else:
+            depth = crop_depth(depth, patch, rule.scales[0], self._depth_size, rule.kind) / np.float32(255)
+        return Example(view, int(live), np.float32(target), depth, lesson)
+
+    def view(self, draw: Draw) -> np.ndarray:
+        """That of `make`, without the cost of asking the teacher."""
+        patch, _, rule, _ = self._staged(draw)
+        return crop(patch, rule)
+
+    def _staged(self, draw: Draw) -> tuple[Patch, np.ndarray | None, CropRule, bool]:
+        """The changed patch, its depth if known, the rule of its view, and whether the teacher sees it."""
+        settings, frame = self.settings, self._seed(draw.place)
+        rng = np.random.default_rng([settings.seed, *frame, int(draw.simulated), draw.variant])
         live = is_live(self.pairs[draw.place]) and not draw.simulated
-        taught = self._teacher is not None and (
-            recipe.teacher_rate == 1 or rng.random() < recipe.teacher_rate
-        )
+        rate = self._teacher.settings.teacher_rate if self._teacher else None
+        taught = rate is not None and (rate == 1 or rng.random() < rate)
         patch, depth = self._read(draw.place)
         unlabelled = live and depth is None
         depth = depth if live and depth is not None else _FLAT
-        if recipe.simulate:
+        if settings.simulate:
             patch, depth = self._scene(draw, patch, depth, self._rules(taught), rng)
-        elif recipe.augment:
+        elif settings.augment:
             patch, depth = reframe(patch, depth, rng)
             patch = recapture(patch, rng)
-
-        target = live + recipe.label_smoothing * (0.5 - live)
-        scale = recipe.crops[(draw.variant + frame[0]) % len(recipe.crops)]
-        view = crop(patch, rule := replace(recipe.crop_rule, scales=(scale,)))
-        lesson = np.full(lesson_size(recipe, self._teacher), np.nan, np.float32)
-        if self._teacher is not None and taught:
-            wanted = self._teacher.info.crop
-            opinion, features = self._teacher.stage(view if wanted == rule else crop(patch, wanted))
-            target += recipe.teacher_share * (opinion - target)
-            lesson = features[: len(lesson)]
-        depth = crop_depth(depth, patch, scale, self._depth_size, recipe.view)
-        depth = depth / np.float32(np.nan if unlabelled else 255)
-        return Example(view, int(live), np.float32(target), depth, lesson)
+        scale = settings.crops[(draw.variant + frame[0]) % len(settings.crops)]
+        return patch, None if unlabelled else depth, replace(settings.crop_rule, scales=(scale,)), taught
 
     def _scene(
         self, draw: Draw, patch: Patch, depth: np.ndarray, rules: list[CropRule], rng: np.random.Generator
@@ -116,11 +135,11 @@ class Examples:
         return photographed(scene, rng), depth
 
     def _rules(self, taught: bool) -> list[CropRule]:
-        return [self.recipe.crop_rule, *([self._teacher.info.crop] if self._teacher and taught else [])]
+        return [self.settings.crop_rule, *([self._teacher.info.crop] if self._teacher and taught else [])]
 
     def _room(self, draw: Draw) -> int:
         """The live frame whose hash follows the draw's, so that more data changes few draws' rooms."""
-        mark = _mark(self.recipe.seed, *self._seed(draw.place), draw.simulated, draw.variant)
+        mark = _mark(self.settings.seed, *self._seed(draw.place), draw.simulated, draw.variant)
         return self._rooms[bisect.bisect(self._rooms, (mark,)) % len(self._rooms)][1]
 
     def _seed(self, place: int) -> tuple[int, int]:
@@ -130,7 +149,7 @@ class Examples:
     def _read(self, place: int) -> tuple[Patch, np.ndarray | None]:
         if (read := self._kept.get(place)) is None:
             source, sample = self.pairs[place]
-            read = source.patch(sample), source.depth(sample) if self.recipe.learns_depth else None
+            read = source.patch(sample), source.depth(sample) if self._read_depth else None
             if self._free_bytes > 0:
                 self._kept[place] = read
                 self._free_bytes -= read[0].pixels.nbytes
@@ -141,22 +160,18 @@ def _mark(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-def lesson_size(recipe: Recipe, teacher: Teacher | None) -> int:
-    return teacher.stage.features if teacher and recipe.teacher_features else 0
-
-
 def spread_over(pairs: Sequence[Pair], most: int) -> Sequence[Pair]:
     return pairs[:: -(-len(pairs) // most)]
 
 
-def attack_crops(live: Sequence[Pair], recipe: Recipe, count: int) -> Iterator[np.ndarray]:
+def attack_crops(live: Sequence[Pair], settings: DataSettings, count: int) -> Iterator[np.ndarray]:
     """Prints and screens that show those live frames, as `predict` would crop them."""
 
     def attack(number: int) -> np.ndarray:
-        rng = np.random.default_rng([recipe.seed, number])
+        rng = np.random.default_rng([settings.seed, number])
         subject, room = (live[place][0].patch(live[place][1]) for place in rng.integers(len(live), size=2))
-        scene = attack_scene(subject, room, ATTACKS[number % len(ATTACKS)], [recipe.crop_rule], rng)
-        return crop(photographed(scene, rng), recipe.crop_rule)
+        scene = attack_scene(subject, room, ATTACKS[number % len(ATTACKS)], [settings.crop_rule], rng)
+        return crop(photographed(scene, rng), settings.crop_rule)
 
     return ordered_map(attack, range(count))
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+import torch._functorch.config
 
 from iadg.errors import IadgError, UsageError
 from iadg.nn import ranks
 from iadg.runtime import has_bfloat16
-from iadg.training.recipe import DEVICES, Recipe
+from iadg.training.groups import DEVICES, HardwareSettings
 
 T = TypeVar("T")
 
@@ -32,25 +33,24 @@ class Hardware:
     """Every normalisation is by sample, so a batch taken in parts gives the whole batch's gradient."""
 
     @classmethod
-    def choose(cls, recipe: Recipe) -> "Hardware":
-        device = choose_device(recipe.device)
+    def choose(cls, settings: HardwareSettings, load: float, batch_size: int) -> "Hardware":
+        """`load` is a sample's pixels times the network's width."""
+        device = choose_device(settings.device)
         if device.type == "cuda":
             with torch.cuda.device(device):
                 native = torch.cuda.is_bf16_supported(including_emulation=False)
-            if recipe.precision == "float32":
+            if settings.precision == "float32":
                 torch.backends.cudnn.allow_tf32 = False  # or convolutions keep only ten bits
         else:
             native = device.type == "cpu" and has_bfloat16()
-        # A pretrained trunk works on a far coarser grid than the paper's.
-        load = recipe.image_size**2 * (recipe.width if recipe.backbone == "paper" else 1 / 8)
         fitting = max(1, int(_PART_BUDGET[device.type] / load))
-        share = recipe.batch_size // ranks.count()
+        share = batch_size // ranks.count()
         parts = -(-share // fitting)
         return cls(
             device,
-            bfloat16=native and recipe.precision == "auto",
+            bfloat16=native and settings.precision == "auto",
             # On a CPU the convolutions take five sixths of a step, and compiling does not speed them up.
-            compile=device.type == "cuda" if recipe.compile == "auto" else recipe.compile,
+            compile=device.type == "cuda" if settings.compile == "auto" else settings.compile,
             part_size=-(-share // parts),
         )
 
@@ -61,6 +61,7 @@ class Hardware:
         """Where there is no compiler, the same code runs uncompiled."""
         if not self.compile:
             return function
+        torch._functorch.config.donated_buffer = False  # or a graph could not be gone through twice
         return torch._dynamo.config.patch(suppress_errors=True)(torch.compile(function))
 
     def __str__(self) -> str:

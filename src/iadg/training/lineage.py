@@ -10,13 +10,10 @@ from iadg.datasets.splits import Split
 from iadg.errors import UsageError
 from iadg.files import StrPath
 from iadg.inference.modelfile import ModelInfo
+from iadg.methods import Mark
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.recipe import Recipe
 from iadg.training.stages import Teacher
-
-# A resumed run may change these, since no finished epoch has to be undone for it. Files may move.
-_FREE_ON_RESUME = {"name", "epochs", "device", "precision", "compile", "int8", "weights", "teacher"}
-_FREE_ON_RESUME |= {"threshold", "unsure"}
 
 
 def first_checkpoint(
@@ -27,7 +24,7 @@ def first_checkpoint(
     teacher: Teacher | None,
 ) -> Checkpoint:
     provenance, terms = inherited(
-        recipe, split, [model for model in (parent, teacher and teacher.info) if model]
+        recipe.output.terms, split, [model for model in (parent, teacher and teacher.info) if model]
     )
     provenance |= {
         "split_version": 2,
@@ -35,16 +32,18 @@ def first_checkpoint(
         "sources": source_marks(sources),
         "teacher": teacher and teacher.digest,
     }
+    if recipe.plugins:
+        provenance["plugins"] = [{"name": plugin.name, "digest": plugin.digest} for plugin in recipe.plugins]
     return Checkpoint(recipe, provenance, terms, best=parent.best if parent else {})
 
 
 def inherited(
-    recipe: Recipe, split: Split, ancestors: Sequence[Checkpoint | ModelInfo]
+    own_terms: str, split: Split, ancestors: Sequence[Checkpoint | ModelInfo]
 ) -> tuple[dict[str, Any], str]:
     """Provenance and terms. What a parent or a teacher has seen counts as seen, and its terms carry over."""
     earlier = [model.provenance["trained_on"] for model in ancestors if "trained_on" in model.provenance]
     provenance = {"trained_on": fingerprint(split.train + split.val, *earlier), "validation": split.method}
-    terms = dict.fromkeys([recipe.terms, *(model.terms for model in ancestors)])
+    terms = dict.fromkeys([own_terms, *(model.terms for model in ancestors)])
     distinct = (
         text for text in terms if text and not any(text in other and text != other for other in terms)
     )
@@ -76,10 +75,11 @@ def data_identity(split: Split) -> str:
 def check_same_recipe(stored: Checkpoint, recipe: Recipe, teacher: Teacher | None, run: StrPath) -> None:
     if stored.provenance.get("teacher") != (teacher and teacher.digest):
         raise UsageError(f"{run} was started with another teacher; to change it, use --from and a new folder")
+    free = recipe.marked(Mark.FREE_ON_RESUME)
     for key, value in stored.recipe:
-        if key not in _FREE_ON_RESUME and value != getattr(recipe, key):
+        if key not in free and value != getattr(recipe, key):
             raise UsageError(
                 f"{run} was started with {key}={value}; to change that, use --from and a new folder"
             )
-    if recipe.epochs < len(stored.log):
+    if recipe.schedule.epochs < len(stored.log):
         raise UsageError(f"{run} has already trained for {len(stored.log)} epochs")

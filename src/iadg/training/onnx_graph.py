@@ -13,19 +13,18 @@ import torch
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError
 from iadg.faces import CropRule
-from iadg.files import replacing
 from iadg.inference.modelfile import ModelInfo, write_model
-from iadg.inference.scorer import Network, read_model
+from iadg.inference.scorer import compiled, read_model
 from iadg.parallel import ordered_map
+from iadg.runtime import core
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import plain_crops, spread_over
 from iadg.training.selection import chosen_epoch, chosen_threshold
-from iadg.training.stages import Stage, joined, packed_spread, separated
+from iadg.training.stages import ModelParts, Stage, joined, packed_spread, separated
 
 TOLERANCE = 1e-3
 INT8_TOLERANCE = 0.1
 _CHECKED_CROPS, _INT8_CROPS = 6, 64
-_LOCAL_PATHS = {"weights", "teacher"}
 
 
 def export_checkpoint(
@@ -34,34 +33,35 @@ def export_checkpoint(
     crops: np.ndarray | None = None,
     int8: bool = False,
     examples: np.ndarray | None = None,
+    spread: tuple[str, ...] = (),
 ) -> str:
     """Writes the chosen epoch's model, as `export_module` does, and any second stage.
 
-    With the views of many training `examples`, the file can be fine-tuned.
+    With the views of many training `examples`, or the `spread` found on them before, it can be fine-tuned.
     """
-    recipe, line = checkpoint.recipe, chosen_epoch(checkpoint.log)
+    recipe, output, line = checkpoint.recipe, checkpoint.recipe.output, chosen_epoch(checkpoint.log)
     network = checkpoint.network().eval()
     network.backbone.prepare_for_export()
-    settings = recipe.model_dump(mode="json", exclude=_LOCAL_PATHS)
-    provenance = checkpoint.provenance | {"recipe": settings, "epoch": line["epoch"]}
     info = ModelInfo(
-        recipe.crop_rule, *chosen_threshold(line, recipe.threshold), recipe.name, checkpoint.terms, provenance
+        recipe.crop_rule,
+        *chosen_threshold(line, output.threshold),
+        output.name,
+        checkpoint.terms,
+        checkpoint.provenance | {"recipe": recipe.public_keys(), "epoch": line["epoch"]},
+        spread=spread,
+        floor=output.floor,
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as scratch:
-        outcome = export_module(network, info, scratch, crops, int8)
-        graph = scratch.read_bytes()
-        info = read_model(graph, out)[1]
-        if examples is not None:
-            features = [found for _, found in ordered_map(Stage(graph, info), examples)]
-            info = replace(info, spread=(packed_spread(np.stack(features)),))
-        if recipe.unsure and (second := checkpoint.second_stage):
-            taught = read_model(second, out)[1]
-            graph = joined(graph, separated(second, taught)[-1], recipe.unsure)
-            spread = (*info.spread, taught.spread[-1]) if info.spread and taught.spread else ()
-            precision = "int8" if taught.precision == "int8" else info.precision
-            info = replace(info, unsure=recipe.unsure, spread=spread, precision=precision)
-        write_model(graph, info, scratch)
+    graph, info, outcome = _checked_graph(network, info, crops, int8)
+    if examples is not None:
+        features = [found for _, found in ordered_map(Stage(graph, info), examples)]
+        info = replace(info, spread=(packed_spread(np.stack(features)),))
+    if output.unsure and (second := checkpoint.second_stage):
+        taught = read_model(second, out)[1]
+        graph = joined(graph, separated(second, taught)[-1], output.unsure)
+        spread = (*info.spread, taught.spread[-1]) if info.spread and taught.spread else ()
+        precision = "int8" if taught.precision == "int8" else info.precision
+        info = replace(info, unsure=output.unsure, spread=spread, precision=precision)
+    write_model(graph, info, out)
     return outcome
 
 
@@ -72,43 +72,54 @@ def export_module(
 
     `int8` needs real crops, to measure its ranges on.
     """
+    graph, info, outcome = _checked_graph(network, info, crops, int8)
+    write_model(graph, info, out)
+    return outcome
+
+
+def turn_to_int8(path: Path, crops: np.ndarray) -> str:
+    """Rewrites a model file's float32 first stage, and says how far its scores moved."""
+    model = ModelParts(path)
+    graph, outcome = _in_int8(model.graphs[0], model.info, crops)
+    graph = joined(graph, model.graphs[1], model.info.unsure) if model.info.unsure else graph
+    write_model(graph, replace(model.info, precision="int8"), path)
+    return outcome
+
+
+def _checked_graph(
+    network: torch.nn.Module, info: ModelInfo, crops: np.ndarray | None, int8: bool
+) -> tuple[bytes, ModelInfo, str]:
     crops = patterns(info.crop.shape) if crops is None else crops
     checked = crops[:: -(-len(crops) // _CHECKED_CROPS)]
     with torch.no_grad():
         expected = np.concatenate([network(torch.from_numpy(crop[None])) for crop in checked])
-
     graph = _graph(network, info.crop.shape)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as scratch:
-        write_model(graph, info, scratch)
-        scores = Network(scratch, "float32").score_crops(checked)
-        difference = _check(np.abs(scores - expected).max(), TOLERANCE, "exported")
-        outcome = f"the exported model's scores are within {difference:.1g} of torch's"
-        if int8:
-            outcome += f"; {turn_to_int8(scratch, crops)}"
-    return outcome
+    difference = _check(
+        np.abs(_scores(graph, info, checked, "float32") - expected).max(), TOLERANCE, "exported"
+    )
+    outcome = f"the exported model's scores are within {difference:.1g} of torch's"
+    if not int8:
+        return graph, info, outcome
+    graph, moved = _in_int8(graph, info, crops)
+    return graph, replace(info, precision="int8"), f"{outcome}; {moved}"
 
 
-def turn_to_int8(scratch: Path, crops: np.ndarray) -> str:
-    """Rewrites a model file's float32 first stage, and says how far its scores moved.
-
-    If it raises, discard the file.
-    """
+def _in_int8(graph: bytes, info: ModelInfo, crops: np.ndarray) -> tuple[bytes, str]:
     from iadg.training.quantize import quantize, recentre
 
-    info = read_model(content := scratch.read_bytes(), scratch)[1]
-    graph, *later = separated(content, info)
+    wanted, graph = _scores(graph, info, crops, "float32"), quantize(graph, crops)
+    graph = recentre(graph, _scores(graph, info, crops), wanted)
+    change = np.abs(_scores(graph, info, crops) - wanted).mean()
+    return graph, f"int8 moves them by {_check(change, INT8_TOLERANCE, 'int8'):.2g} on average"
 
-    def scores(stage: bytes, precision: str = "auto") -> np.ndarray:
-        write_model(stage, replace(info, unsure=None), scratch)
-        return Network(scratch, precision).score_crops(crops)
 
-    wanted, graph = scores(graph, "float32"), quantize(graph, crops)
-    graph = recentre(graph, scores(graph), wanted)
-    change = np.abs(scores(graph) - wanted).mean()
-    graph = joined(graph, later[0], info.unsure) if info.unsure else graph
-    write_model(graph, replace(info, precision="int8"), scratch)
-    return f"int8 moves them by {_check(change, INT8_TOLERANCE, 'int8'):.2g} on average"
+def _scores(graph: bytes, info: ModelInfo, crops: np.ndarray, precision: str = "auto") -> np.ndarray:
+    """As `predict` would give them: NaN for anything outside 0 to 1."""
+    network = core.read_model(graph)
+    network.reshape([1, *info.crop.shape])
+    run = compiled(network, None, precision)
+    scores = np.array([run(crop[None])[0].item() for crop in crops])
+    return np.where((scores >= 0) & (scores <= 1), scores, np.nan)
 
 
 def calibration_crops(pairs: Sequence[Pair], rule: CropRule, int8: bool) -> np.ndarray:

@@ -1,228 +1,241 @@
-"""Recipes: every setting of a run, checked."""
+"""A recipe: every setting of a run, checked. Files and `--set` name its keys without their groups."""
 
 import difflib
 import reprlib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import yaml
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import ValidationError
 
 from iadg.errors import UsageError
-from iadg.faces import MAX_CROP_SCALE, CropRule
+from iadg.faces import CropRule
 from iadg.files import StrPath
-from iadg.inference.modelfile import MAX_CROP_SIZE, MAX_CROP_VIEWS
+from iadg.methods import METHODS, Mark, Method, Settings
+from iadg.methods.settings import NetworkSettings
+from iadg.plugins import Plugin, plugin_behind
+from iadg.training.backbone_registry import BACKBONES
+from iadg.training.groups import (
+    DataSettings,
+    HardwareSettings,
+    OutputSettings,
+    ScheduleSettings,
+    TeachingSettings,
+)
+from iadg.training.recipe_files import PACKAGED, TUNE, parse_overrides, read_layers, starts_from_a_file
 
-PACKAGED = Path(__file__).with_name("recipes")
-TUNE = "tune"
+__all__ = ["PACKAGED", "TUNE", "Recipe", "check_keys", "load_recipe", "parse_overrides", "starts_from_a_file"]
 
-DEVICES = r"^(auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?)$"
-
-_MAX_BYTES = 2**16
-_SWITCHES = {"augment", "compile", "int8"}
-_FREE_TEXT = {"name", "terms", "backbone", "weights", "teacher"}
-
-Count = Annotated[int, Field(ge=1, le=10**6)]
-Scale = Annotated[float, Field(ge=1, le=MAX_CROP_SCALE)]
-Share = Annotated[float, Field(ge=0, le=1)]
+_DEFAULT_METHOD = "iadg"
 
 
-class Recipe(BaseModel):
-    """The defaults are the paper's. docs/train.md explains each key."""
+@dataclass(frozen=True)
+class Recipe:
+    """`recipe.lr` reads a key from whichever group has it, and `dict(recipe)` gives them all."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    output: OutputSettings
+    network: NetworkSettings
+    data: DataSettings
+    teaching: TeachingSettings
+    schedule: ScheduleSettings
+    hardware: HardwareSettings
+    method: str
+    method_settings: Settings
+    method_class: type[Method] = field(compare=False, repr=False)
+    plugins: tuple[Plugin, ...]
+    """Those that its method and its backbone come from."""
 
-    name: str = "paper"
-    terms: str = ""
+    SHARED: ClassVar[dict[str, type[Settings]]] = {
+        "output": OutputSettings,
+        "network": NetworkSettings,
+        "data": DataSettings,
+        "teaching": TeachingSettings,
+        "schedule": ScheduleSettings,
+        "hardware": HardwareSettings,
+    }
 
-    backbone: str = "paper"
-    weights: str = "hub"
-    tuning: Literal["frozen", "lora", "full"] = "frozen"
-    blocks: Count | None = None
-    tuned_blocks: Count | None = None
-    trunk_pace: Annotated[float, Field(gt=0, le=100)] = 0.02
-    batch_norm: Literal["frozen", "learnt"] = "frozen"
-    summary: Literal["both", "mean"] = "both"
-    probe_share: Share = 0.0
-    probe_decay: Annotated[float, Field(ge=0)] = 0.5
-    width: Annotated[float, Field(gt=0, le=4)] = 1.0
-    image_size: Annotated[int, Field(ge=64, le=MAX_CROP_SIZE)] = 256
-    crops: Annotated[tuple[Scale, ...], Field(min_length=1, max_length=MAX_CROP_VIEWS)] = (1.3,)
-    view: Literal["box", "scene"] = "box"
-
-    kernel: Literal["dkg", "static", "dynamic", "none"] = "dkg"
-    style: Literal["csa", "mixstyle", "ssa", "shm", "none"] = "csa"
-    whitening: Literal["aiaw", "iw", "giw", "isw", "none"] = "aiaw"
-    arrangement: Literal["paper", "released"] = "paper"
-    alignment: Literal["none", "ssdg"] = "none"
-    bank_size: Annotated[int, Field(ge=1, le=4096)] = 64
-    k_live: Share = 0.003
-    k_spoof: Share = 0.0006
-    depth_weight: Annotated[float, Field(ge=0)] = 0.1
-
-    augment: bool = False
-    simulate: Share = 0.0
-    variants: Count | None = None
-    teacher: str | None = None
-    teacher_share: Share = 0.5
-    teacher_rate: Share = 1.0
-    teacher_features: Annotated[float, Field(ge=0)] = 0.0
-    unsure: tuple[Share, Share] | None = None
-
-    epochs: Count = 50
-    steps_per_epoch: Count | None = None
-    batch_size: Annotated[int, Field(ge=2, le=4096)] = 30
-    lr: Annotated[float, Field(gt=0)] = 1e-4
-    lr_step: Count | Literal["cosine"] = 10
-    weight_decay: Annotated[float, Field(ge=0)] = 1e-5
-    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    val_fraction: Annotated[float, Field(ge=0, le=0.5)] = 0.2
-    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-
-    device: Annotated[str, Field(pattern=DEVICES)] = "auto"
-    precision: Literal["auto", "float32"] = "auto"
-    compile: bool | Literal["auto"] = "auto"
-    int8: bool = False
-
-    @field_validator("*", mode="before")
     @classmethod
-    def _as_typed(cls, value: Any, field: ValidationInfo) -> Any:
-        if isinstance(value, bool) and field.field_name not in _SWITCHES:
-            raise ValueError("this is not a yes-or-no setting")
-        if isinstance(value, str) and field.field_name not in _FREE_TEXT:
-            return value.lower()
-        return (value,) if field.field_name == "crops" and isinstance(value, int | float) else value
-
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        if self.whitening in ("aiaw", "isw") and self.style == "none":
-            raise ValueError(
-                f"{self.whitening} compares two styles, so with style=none set whitening=none too"
+    def of(cls, *layers: Mapping[str, Any], source: StrPath = "", lenient: bool = False) -> "Recipe":
+        """Later layers of keys override earlier ones. `lenient` passes over the keys of other methods."""
+        try:
+            keys = _merged(layers, lenient)
+            method = METHODS[keys["method"]]
+            groups = {name: _group(kind, keys) for name, kind in cls.SHARED.items()}
+            origins = (
+                plugin_behind(METHODS, method.name),
+                plugin_behind(BACKBONES, groups["network"].backbone),
             )
-        if self.probe_share == 1 and (self.arrangement, self.alignment) != ("paper", "none"):
-            raise ValueError("probe_share=1 leaves out the heads that `released` and `ssdg` work on")
-        if self.backbone == "paper" and self.image_size % 8:
+            return cls(
+                **groups,
+                method=method.name,
+                method_settings=_group(method.Settings, keys),
+                method_class=method,
+                plugins=tuple(dict.fromkeys(plugin for plugin in origins if plugin)),
+            )
+        except ValueError as error:
+            raise UsageError(f"recipe {source}: {error}" if source else str(error)) from None
+
+    def __post_init__(self) -> None:
+        if self.network.backbone == "paper" and self.data.image_size % 8:
             raise ValueError("image_size must be a multiple of 8")
-        if self.backbone == "paper" and (self.probe_share or self.blocks):
-            raise ValueError("probe_share and blocks need a timm backbone")
-        if self.teacher and self.teacher_features and not self.probe_share:
+        if self.teaching.teacher and self.teaching.teacher_features and not self.network.probe_share:
             raise ValueError("teacher_features are learnt by the probe's input, so set probe_share too")
-        if self.unsure and not self.unsure[0] < self.unsure[1]:
-            raise ValueError("unsure is a lower score and then a higher one")
-        if self.tuned_blocks and self.tuning != "full":
-            raise ValueError("tuned_blocks goes with tuning=full")
-        return self
+        self.method_class.check(self.network, self.method_settings)
+
+    def changed(self, **keys: Any) -> "Recipe":
+        return Recipe.of(dict(self), keys)
+
+    @property
+    def groups(self) -> list[Settings]:
+        return [*(getattr(self, name) for name in self.SHARED), self.method_settings]
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        yield "method", self.method
+        for group in self.groups:
+            yield from group
+
+    def __getattr__(self, key: str) -> Any:
+        for group in vars(self).values():
+            if isinstance(group, Settings) and key in type(group).model_fields:
+                return getattr(group, key)
+        raise AttributeError(f"a recipe has no `{key}`")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker may not have run the plugins yet, so their classes cannot be pickled by name."""
+        return _with_plugins, (self.as_json(), self.plugins)
+
+    def marked(self, mark: Mark) -> set[str]:
+        return {key for group in self.groups for key in group.marked(mark)}
+
+    def as_json(self, without: Mark | None = None) -> dict[str, Any]:
+        keys = {"method": self.method}
+        for group in self.groups:
+            keys |= group.model_dump(mode="json", exclude=group.marked(without) if without else None)
+        return keys
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.as_json(), sort_keys=False, default_flow_style=None)
+
+    def public_keys(self) -> dict[str, Any]:
+        """For the model file: without any text that may be a path."""
+        text = {key for group in self.groups for key, _ in group if group.is_free_text(key)}
+        private = text - self.marked(Mark.PUBLIC)
+        return {key: value for key, value in self.as_json().items() if key not in private}
+
+    def unused_additions(self) -> set[str]:
+        """Keys that leave the run as it was before they existed."""
+        added = self.marked(Mark.ADDED)
+        if not self.data.simulate:
+            added |= self.marked(Mark.ADDED_WITH_SCENES)
+        defaults = {key: info.default for g in self.groups for key, info in type(g).model_fields.items()}
+        return {key for key, value in self if key in added and value == defaults[key]}
+
+    def deciding_keys(self) -> dict[str, Any]:
+        """All that bears on a benchmark's scores, spelt as it always was, so that runs keep their folders."""
+        keys, unused = self.as_json(without=Mark.NO_EFFECT), self.unused_additions()
+        if self.method_class.formerly:
+            keys |= self.method_class.formerly
+            del keys["method"]
+        if self.plugins:
+            keys["plugins"] = [plugin.digest for plugin in self.plugins]
+        return {key: value for key, value in keys.items() if key not in unused}
 
     @property
     def crop_rule(self) -> CropRule:
-        return CropRule(self.crops, self.image_size, self.view)
+        return self.data.crop_rule
 
     @property
     def tunable(self) -> bool:
         """Whether its model file can be fine-tuned: a probe alone decides, on one view of scenes."""
-        return self.probe_share == 1 and len(self.crops) == 1 and self.simulate > 0
+        return self.network.probe_share == 1 and len(self.data.crops) == 1 and self.data.simulate > 0
 
     @property
-    def learns_depth(self) -> bool:
-        return self.depth_weight > 0 and self.probe_share < 1
-
-    @property
-    def couples_samples(self) -> bool:
-        """Whether a sample's loss depends on the others in its batch."""
-        methods = (
-            self.style in ("mixstyle", "ssa") or self.arrangement == "released" or self.alignment == "ssdg"
-        )
-        return methods or self.batch_norm == "learnt"
+    def needs_depth(self) -> bool:
+        return self.method_class.needs_depth(self.network, self.method_settings)
 
     def check_sources(self, count: int) -> None:
-        if self.alignment == "ssdg" and count < 2:
-            raise UsageError("SSDG aligns source datasets with each other, so it needs at least two")
-
-    def to_yaml(self, keys: set[str] | None = None, **first: str) -> str:
-        settings = first | self.model_dump(mode="json", include=keys)
-        return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None if keys is None else False)
+        if self.method_class.needs_domains and count < 2:
+            raise UsageError(f"method={self.method} compares source datasets, so it needs at least two")
 
 
-def load_recipe(source: StrPath = "paper", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """`source` is a packaged recipe's name or a YAML file, which may name another as its `base`."""
-    settings = _settings(source) | dict(overrides or {})
-    check_keys(settings, source)
+def load_recipe(
+    source: StrPath = "paper", overrides: Mapping[str, Any] | None = None, *, lenient: bool = False
+) -> Recipe:
+    """`source` is a packaged recipe's name or a YAML file, which may name another as its `base`.
+
+    With `lenient`, for overrides that several recipes share, those of other methods are passed over.
+    """
+    written = _merged_or_refused(read_layers(source), source)
+    return Recipe.of(written, overrides or {}, source=source, lenient=lenient)
+
+
+def known_keys() -> set[str]:
+    """Those of every registered method too."""
+    return _shared_keys().union(*(method.Settings.model_fields for method in METHODS.values()))
+
+
+def check_keys(keys: Mapping[str, Any], source: StrPath) -> None:
+    _merged_or_refused([keys], source, lenient=True)
+
+
+def _merged_or_refused(layers: Any, source: StrPath, lenient: bool = False) -> dict[str, Any]:
     try:
-        return Recipe(**settings)
+        return _merged(layers, lenient)
+    except ValueError as error:
+        raise UsageError(f"recipe {source}: {error}") from None
+
+
+def _merged(layers: Any, lenient: bool) -> dict[str, Any]:
+    """A layer that chooses another method leaves the settings of the earlier one behind."""
+    keys: dict[str, Any] = {"method": _DEFAULT_METHOD}
+    for layer in map(_respelt, layers):
+        method = _method_named(layer.get("method", keys["method"]))
+        own = _shared_keys() | method.Settings.model_fields.keys()
+        for key in sorted(layer.keys() - own):
+            if key not in known_keys():
+                nearest = difflib.get_close_matches(key, own, n=1, cutoff=0)[0]
+                raise ValueError(f"unknown key `{key}`; did you mean `{nearest}`?")
+            if not lenient:
+                raise ValueError(f"`{key}` is not a setting of method={method.name}")
+        keys = {key: value for key, value in (keys | layer).items() if key in own} | {"method": method.name}
+    return keys
+
+
+def _respelt(layer: Mapping[str, Any]) -> dict[str, Any]:
+    for method in METHODS.values():
+        former = method.formerly
+        if former and all(isinstance(layer.get(k), str) and layer[k].lower() == former[k] for k in former):
+            return {"method": method.name} | {key: layer[key] for key in layer if key not in former}
+    return dict(layer)
+
+
+def _method_named(name: object) -> type[Method]:
+    method = METHODS.get(name.lower()) if isinstance(name, str) else None
+    if method is None:
+        raise ValueError(
+            f"method={reprlib.repr(name):.60} is not one of {', '.join(METHODS)}; add your own with --plugin"
+        )
+    for key in method.Settings.model_fields.keys() & {*_shared_keys(), "base"}:
+        raise ValueError(f"every recipe has the key `{key}`, so method={method.name} must rename its own")
+    return method
+
+
+def _shared_keys() -> set[str]:
+    return {"method"}.union(*(kind.model_fields for kind in Recipe.SHARED.values()))
+
+
+def _group(kind: type[Settings], keys: Mapping[str, Any]) -> Any:
+    try:
+        return kind(**{key: keys[key] for key in kind.model_fields if key in keys})
     except ValidationError as error:
         first = error.errors()[0]
         # reprlib, since a few lines of YAML aliases can stand for billions of values.
-        where = "".join(f"{key}={reprlib.repr(settings[str(key)]):.60}: " for key in first["loc"][:1])
-        raise UsageError(f"recipe {source}: {where}{first['msg'].removeprefix('Value error, ')}") from None
+        where = "".join(f"{key}={reprlib.repr(keys.get(str(key))):.60}: " for key in first["loc"][:1])
+        raise ValueError(where + first["msg"].removeprefix("Value error, ")) from None
 
 
-def starts_from_a_file(source: StrPath) -> bool:
-    """Whether the recipe is `tune`, or is based on it."""
-    return TUNE in (str(source).lower(), _read(source).get("base", "").lower())
-
-
-def check_keys(settings: Mapping[str, Any], source: StrPath) -> None:
-    for key in settings.keys() - Recipe.model_fields.keys():
-        nearest = difflib.get_close_matches(key, Recipe.model_fields, n=1, cutoff=0)[0]
-        raise UsageError(f"recipe {source}: unknown key `{key}`; did you mean `{nearest}`?")
-
-
-def parse_overrides(pairs: Sequence[str]) -> dict[str, Any]:
-    """`KEY=VALUE` texts, each value read as YAML."""
-    overrides = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise UsageError(f"--set {pair}: write KEY=VALUE")
-        overrides[_key(key)] = _parse(value, f"--set {pair}")
-    return overrides
-
-
-def _settings(source: StrPath) -> dict[str, Any]:
-    settings = _read(source)
-    base = settings.pop("base", "")
-    return _settings(base) | settings if base else settings
-
-
-def _read(source: StrPath) -> dict[str, Any]:
-    path = _packaged().get(str(source).lower(), Path(source))
-    if not path.is_file():
-        raise UsageError(
-            f"{source} is neither a file nor one of the recipes {', '.join(_packaged())}; "
-            "`benchmark` also takes lbp and shortcuts"
-        )
-    if path.stat().st_size > _MAX_BYTES:
-        raise UsageError(f"{path}: larger than the limit of {_MAX_BYTES >> 10} kB for a recipe")
-    content = _parse(path.read_bytes(), str(path))
-    if not isinstance(content, dict):
-        raise UsageError(f"{path}: a recipe is lines of `key: value`")
-    settings = {"name": path.stem} | {_key(key): value for key, value in content.items()}
-    base = settings.get("base", "")
-    if not isinstance(base, str) or (base and base.lower() not in _packaged()):
-        raise UsageError(f"{path}: base must be one of {', '.join(_packaged())}")
-    return settings
-
-
-def _packaged() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(PACKAGED.glob("*.yaml"))}
-
-
-def _key(text: object) -> str:
-    return str(text).strip().lower().replace("-", "_")
-
-
-def _parse(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:  # ValueError: a date such as 2020-13-01
-        raise UsageError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
+def _with_plugins(keys: Mapping[str, Any], plugins: tuple[Plugin, ...]) -> Recipe:
+    for plugin in plugins:
+        plugin.load()
+    return Recipe.of(keys)

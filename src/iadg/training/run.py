@@ -19,19 +19,20 @@ from iadg.datasets.splits import Split, split_sources
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation import refuse_calibrated
 from iadg.files import StrPath, as_list, output_folder, remove_scratch, write_whole
+from iadg.methods import Mark
 from iadg.nn import ranks
-from iadg.nn.whitening import AIAW
 from iadg.parallel import ordered_map
+from iadg.plugins import plugin_errors
 from iadg.training.assembly import build_network
 from iadg.training.batches import Batches, KeptFeatures
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.distributed import Team, leading, teamwork
-from iadg.training.examples import Examples, attack_crops, is_live, lesson_size, plain_crops
+from iadg.training.examples import Examples, attack_crops, is_live, plain_crops
 from iadg.training.hardware import within_device_memory
-from iadg.training.layout import CHECKPOINT, LOG, MODEL, RECIPE, TENSORBOARD, is_tuned
 from iadg.training.lineage import check_same_recipe, data_identity, first_checkpoint, in_first_order
 from iadg.training.onnx_graph import calibration_crops, export_checkpoint
 from iadg.training.recipe import Recipe, load_recipe, starts_from_a_file
+from iadg.training.run_folder import CHECKPOINT, LOG, MODEL, RECIPE, TENSORBOARD, is_tuned
 from iadg.training.selection import chosen_epoch, chosen_threshold, validation_figures
 from iadg.training.stages import Teacher
 from iadg.training.trainer import Trainer
@@ -45,6 +46,7 @@ _SPREAD_EXAMPLES, _INT8_EXAMPLES = 1024, 96
 Watcher = Callable[[Trainer], dict[str, float]]
 
 
+@plugin_errors()
 def train(
     data: StrPath | Sequence[StrPath | Prepared],
     out: StrPath,
@@ -65,43 +67,52 @@ def train(
     Under torchrun every process calls this, and the first alone watches and writes.
     """
     run, data = Path(out), as_list(data)
-    stored = _stored(run)
-    if (stored or is_tuned(run)) and not resume:
+    if ((run / CHECKPOINT).exists() or is_tuned(run)) and not resume:
         raise UsageError(f"{out} already holds a run; name another folder, or continue it with --resume")
     if is_tuned(run):
         check_finished_as_asked(data, run, tuning_recipe(recipe or run / RECIPE, overrides), options)
         return run / MODEL
     refuse_calibrated(run / MODEL)
+    stored = _stored(run)
     if not stored and _tunes_a_file(run, recipe, start_from, resume):
         return tune(data, run, start_from or "open", tuning_recipe(recipe, overrides), options)
-    parent = Checkpoint.load(Path(start_from)) if start_from and not stored else None
-    if recipe is None and stored and not (run / RECIPE).is_file():
-        overrides = stored.recipe.model_dump() | dict(overrides or {})
-    elif recipe is None and resume and (run / RECIPE).is_file():
-        recipe = run / RECIPE
-    elif recipe is None and parent:
-        overrides = parent.recipe.model_dump(exclude={"teacher", "device"}) | dict(overrides or {})
-    settings = load_recipe(recipe or "paper", overrides)
+    parent = Checkpoint.load(Path(start_from), edited_plugins_ok=True) if start_from and not stored else None
+    settings = _chosen_recipe(recipe, overrides or {}, run if resume else None, stored, parent)
+    design, sampling = settings.network, settings.data
     teacher = _teacher(settings)
     if stored:
         check_same_recipe(stored, settings, teacher, out)
-    with within_device_memory(), teamwork(settings) as team, ExitStack() as held:
-        torch.manual_seed(settings.seed)
+    together = teamwork(settings.hardware.device, settings.schedule.batch_size)
+    with within_device_memory(), together as team, ExitStack() as held:
+        torch.manual_seed(sampling.seed)
         earlier = stored or parent
-        if not earlier and settings.backbone != "paper":
-            log.info("loading %s (weights: %s)", settings.backbone, settings.weights)
+        if not earlier and design.backbone != "paper":
+            log.info("loading %s (weights: %s)", design.backbone, design.weights)
         network = earlier.network(settings) if earlier else build_network(settings)
         team.check_same(
-            {"recipe": settings, "checkpoint": earlier and earlier.log, "number of datasets": len(data)}
+            {
+                "recipe": settings.as_json(),
+                "plugins": [plugin.digest for plugin in settings.plugins],
+                "checkpoint": earlier and earlier.log,
+                "number of datasets": len(data),
+            }
         )
-        trainer = Trainer(network, settings, len(data), lesson_size(settings, teacher))
+        trainer = Trainer(network, settings, len(data), teacher.lesson_size if teacher else 0)
         sources = [item if isinstance(item, Prepared) else open_for_training(item, options) for item in data]
         sources = in_first_order(sources, stored) if stored else sources
         # A run of version 0.1 resumes on the split that it had.
         today = not stored or "split_version" in stored.provenance
-        rules = {"near_duplicates": today, "by_time": today, "live_only_ok": today and settings.simulate > 0}
-        split = split_sources(sources, settings.val_fraction, settings.seed, **rules)
-        examples = Examples(split.train, settings, network.backbone.size, teacher)
+        rules = {"near_duplicates": today, "by_time": today, "live_only_ok": today and sampling.simulate > 0}
+        split = split_sources(sources, sampling.val_fraction, sampling.seed, **rules)
+        light = design.backbone == "paper" and sampling.image_size * design.width <= 128
+        examples = Examples(
+            split.train,
+            sampling,
+            network.backbone.size,
+            teacher,
+            read_depth=settings.needs_depth,
+            keep_decoded=light,
+        )
         identity = data_identity(split)
         team.check_same({"data": identity})
         if stored and stored.provenance["data"] != identity:
@@ -114,7 +125,7 @@ def train(
             if stored
             else first_checkpoint(settings, sources, split, parent, teacher)
         )
-        if teacher and settings.unsure:
+        if teacher and settings.output.unsure:
             checkpoint.second_stage = teacher.path.read_bytes()
         elif parent and parent.recipe.crop_rule == settings.crop_rule:
             checkpoint.files = parent.files
@@ -139,6 +150,23 @@ def train(
     return run / (MODEL if export else CHECKPOINT)
 
 
+def _chosen_recipe(
+    named: StrPath | None,
+    overrides: Mapping[str, Any],
+    resumed: Path | None,
+    stored: Checkpoint | None,
+    parent: Checkpoint | None,
+) -> Recipe:
+    """The one that is named, or else that of the run that is resumed or started from."""
+    if named is None and resumed and (resumed / RECIPE).is_file():
+        named = resumed / RECIPE
+    if named is None and stored:
+        return Recipe.of(stored.recipe.as_json(), overrides)
+    if named is None and parent:
+        return Recipe.of(parent.recipe.as_json(without=Mark.NOT_INHERITED), overrides)
+    return load_recipe(named or "paper", overrides)
+
+
 def _tunes_a_file(run: Path, recipe: StrPath | None, start_from: StrPath | None, resume: bool) -> bool:
     if start_from:
         return is_tuned(Path(start_from)) or not Path(start_from).is_dir()
@@ -148,14 +176,10 @@ def _tunes_a_file(run: Path, recipe: StrPath | None, start_from: StrPath | None,
 
 
 def _teacher(recipe: Recipe) -> Teacher | None:
-    if not recipe.teacher:
+    if not recipe.teaching.teacher:
         return None
-    teacher = Teacher(recipe.teacher)
-    if recipe.teacher_features and not teacher.stage.features:
-        raise UsageError(
-            f"{teacher.path} has no probe whose features could be learnt; set teacher_features=0"
-        )
-    if recipe.unsure and teacher.info.crop != recipe.crop_rule:
+    teacher = Teacher(recipe.teaching)
+    if recipe.output.unsure and teacher.info.crop != recipe.crop_rule:
         raise UsageError(
             "a second stage needs the teacher's image_size, crops and view; set unsure=null to have none"
         )
@@ -182,12 +206,12 @@ def _describe(trainer: Trainer, split: Split) -> None:
     log.info("training on %d live and %d spoof frames (%s)", live, len(split.train) - live, trainer.hardware)
     if split.val:
         log.info("validating on %d frames (%s)", len(split.val), split.method)
-    elif trainer.recipe.val_fraction:
+    elif trainer.recipe.data.val_fraction:
         log.warning("%s; keeping the last epoch", split.method)
     if ranks.count() > 1:
-        log.info("%d processes share each batch of %d", ranks.count(), trainer.recipe.batch_size)
-    if isinstance(aiaw := trainer.objective.aiaw, AIAW):
-        log.info("whitening masks: %d entries for spoof, %d for live", *aiaw.sizes)
+        log.info("%d processes share each batch of %d", ranks.count(), trainer.recipe.schedule.batch_size)
+    if description := trainer.method.describe():
+        log.info("%s", description)
 
 
 def _epochs(
@@ -198,13 +222,14 @@ def _epochs(
     # Live frames alone are validated against attacks made from them.
     simulated = len(held_out) if all(map(is_live, split.val)) else 0
     live = np.concatenate(team.gather(np.array([*map(is_live, held_out), *[False] * simulated], bool)))
-    for epoch in range(first, recipe.epochs + 1):
+    for epoch in range(first, recipe.schedule.epochs + 1):
         started = time.perf_counter()
-        line: dict[str, Any] = {"epoch": epoch, "images": batches.steps * recipe.batch_size}
-        losses = trainer.train_epoch(batches, epoch)
-        line |= {"loss": sum(losses.values())} | losses
+        line: dict[str, Any] = {"epoch": epoch, "images": batches.steps * recipe.schedule.batch_size}
+        line |= trainer.train_epoch(batches, epoch)
         if split.val:
-            crops = chain(plain_crops(held_out, recipe.crop_rule), attack_crops(held_out, recipe, simulated))
+            crops = chain(
+                plain_crops(held_out, recipe.crop_rule), attack_crops(held_out, recipe.data, simulated)
+            )
             scores = team.gather(trainer.score(crops))
             line |= validation_figures(np.concatenate(scores), live)
         yield line | {"seconds": time.perf_counter() - started}
@@ -234,24 +259,32 @@ def _record(
             for name in line.keys() - {"epoch"}:
                 board.add_scalar(name, line[name], line["epoch"])
             board.flush()
-            figures = f"loss {line['loss']:.3f} (classification {line['classification']:.3f})"
+            figures = f"loss {line['loss']:.3f}"
+            if "classification" in line:
+                figures += f" (classification {line['classification']:.3f})"
             if "val_auc" in line:
                 figures += f", val AUC {line['val_auc']:.1%}, val EER {line['val_eer']:.1%}"
             log.info(
-                "epoch %d/%d: %s, %.1f s", line["epoch"], trainer.recipe.epochs, figures, line["seconds"]
+                "epoch %d/%d: %s, %.1f s",
+                line["epoch"],
+                trainer.recipe.schedule.epochs,
+                figures,
+                line["seconds"],
             )
 
 
 def _export(checkpoint: Checkpoint, examples: Examples, run: Path) -> None:
     recipe, line, views = checkpoint.recipe, chosen_epoch(checkpoint.log), None
-    crops = calibration_crops(examples.pairs, recipe.crop_rule, recipe.int8)
+    crops = calibration_crops(examples.pairs, recipe.crop_rule, recipe.output.int8)
     if recipe.tunable:
-        draws = islice(chain.from_iterable(Batches(examples).draws(1)), _SPREAD_EXAMPLES)
-        views = np.stack([example.view for example in ordered_map(examples.make, draws)])
+        draws = islice(chain.from_iterable(Batches(examples, recipe.schedule).draws(1)), _SPREAD_EXAMPLES)
+        views = np.stack(list(ordered_map(examples.view, draws)))
         crops = np.concatenate([crops, views[:_INT8_EXAMPLES]])
     refuse_calibrated(run / MODEL)
-    outcome = export_checkpoint(checkpoint, run / MODEL, crops, recipe.int8, views)
-    log.info("kept epoch %d; threshold %.4f, %s", line["epoch"], *chosen_threshold(line, recipe.threshold))
+    outcome = export_checkpoint(checkpoint, run / MODEL, crops, recipe.output.int8, views)
+    log.info(
+        "kept epoch %d; threshold %.4f, %s", line["epoch"], *chosen_threshold(line, recipe.output.threshold)
+    )
     log.info("%s", outcome)
     if line.get("val_auc", 1) < _WEAK_AUC:
         log.warning(

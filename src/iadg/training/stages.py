@@ -13,6 +13,7 @@ from iadg.files import StrPath
 from iadg.inference.modelfile import STAGE_PREFIXES, ModelInfo, model_path
 from iadg.inference.scorer import compiled, read_model
 from iadg.runtime import core
+from iadg.training.groups import TeachingSettings
 
 _PROBE = "probe.weight"
 _SPREAD_RANK = 48
@@ -103,12 +104,18 @@ class ModelParts:
 class Teacher(ModelParts):
     """Of two stages, the second teaches."""
 
-    def __init__(self, model: StrPath) -> None:
-        super().__init__(model)
+    def __init__(self, settings: TeachingSettings) -> None:
+        super().__init__(str(settings.teacher))
+        self.settings = settings
         try:
             self.stage = Stage(self.graphs[-1], self.info)
         except RuntimeError:
             raise UsageError(f"{self.path} holds a network that does not fit its own metadata") from None
+        if settings.teacher_features and not self.stage.features:
+            raise UsageError(
+                f"{self.path} has no probe whose features could be learnt; set teacher_features=0"
+            )
+        self.lesson_size = self.stage.features if settings.teacher_features else 0
 
 
 def packed_spread(features: np.ndarray) -> str:

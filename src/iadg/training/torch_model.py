@@ -11,8 +11,9 @@ from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.parallel import usable_cores
+from iadg.training.assembly import choose_hardware
 from iadg.training.checkpoint import Checkpoint
-from iadg.training.hardware import Hardware, choose_device, within_device_memory
+from iadg.training.hardware import choose_device, within_device_memory
 from iadg.training.onnx_graph import patterns
 from iadg.training.selection import chosen_epoch
 
@@ -40,8 +41,9 @@ class TorchModel(Model):
                 f"`iadg export {run} --out {self.path}` puts a float32 model in its place"
             )
         checkpoint = Checkpoint.load(Path(run))
-        settings = {"device": device, "precision": precision, "compile": "auto"}
-        self._hardware = Hardware.choose(checkpoint.recipe.model_copy(update=settings))
+        self._hardware = choose_hardware(
+            checkpoint.recipe.changed(device=device, precision=precision, compile="auto")
+        )
         self.precision = "bfloat16" if self._hardware.bfloat16 else "float32"
         self.workers = max(usable_cores(), 2 * BATCH)
         network = checkpoint.network().eval().to(self._hardware.device)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
@@ -25,21 +26,20 @@ from iadg.files import StrPath, output_folder, replacing, write_whole
 from iadg.inference.modelfile import write_model
 from iadg.inference.scorer import Network
 from iadg.media import is_video
+from iadg.methods import Mark
 from iadg.parallel import ordered_map
 from iadg.progress import track
 from iadg.training.batches import Batches
 from iadg.training.comparison import compare
 from iadg.training.examples import Examples, is_live, plain_crops, spread_over
-from iadg.training.layout import CHECKPOINT, COMPARISON, MODEL, RECIPE
+from iadg.training.groups import DataSettings, ScheduleSettings
 from iadg.training.lineage import data_identity, inherited
 from iadg.training.recipe import TUNE, Recipe, load_recipe
+from iadg.training.run_folder import CHECKPOINT, COMPARISON, MODEL, RECIPE
 from iadg.training.stages import ModelParts, Stage, joined, unpacked_spread
 
 log = logging.getLogger(__name__)
 
-_KEYS = {"name", "terms", "simulate", "probe_decay", "epochs", "steps_per_epoch", "batch_size"}
-_KEYS |= {"val_fraction", "seed"}
-_WITHOUT_EFFECT = {"device", "precision", "compile"}
 # A minute of video deserves more than the usual 16 frames, and many videos no more than this in all.
 _FRAMES_A_VIDEO, _FRAMES_IN_ALL = 120, 1200
 _PLAIN_FRAMES = 600
@@ -47,13 +47,14 @@ _PLAIN_FRAMES = 600
 
 def tuning_recipe(source: StrPath | None, overrides: Mapping[str, Any] | None) -> Recipe:
     recipe, plain = load_recipe(source or TUNE, overrides), load_recipe(TUNE)
-    for key in (key for key, value in recipe if value != getattr(plain, key)):
-        if key not in _KEYS | _WITHOUT_EFFECT:
+    free = recipe.marked(Mark.TUNES) | dict(recipe.hardware).keys()  # no torch runs, so the hardware is moot
+    for key, value in recipe:
+        if key not in free and value != getattr(plain, key, None):
             raise UsageError(
                 f"fine-tuning a model file keeps its network, so `{key}` cannot change; "
                 "to train a network of your own, name a --recipe and no model file in --from"
             )
-    if not recipe.simulate:
+    if not recipe.data.simulate:
         raise UsageError("fine-tuning needs simulated attacks, or it would learn to accept everything")
     return recipe
 
@@ -72,37 +73,37 @@ def tune(
         raise UsageError(
             f"{old.path} cannot be fine-tuned as a file; name its run folder, `open` or `default`"
         )
-    recipe = recipe.model_copy(
-        update={"crops": old.info.crop.scales, "image_size": old.info.crop.size, "view": old.info.crop.kind}
-    )
-    split = _split(data, recipe, options)
+    rule = old.info.crop
+    viewed = recipe.data.model_copy(update={"crops": rule.scales, "image_size": rule.size, "view": rule.kind})
+    split, output = _split(data, viewed, options), recipe.output
     with output_folder(run, "train", (RECIPE, MODEL, COMPARISON)):
         if (run / MODEL).exists() or (run / CHECKPOINT).exists():
             raise UsageError(f"{run} already holds a run; name another folder")
         live = sum(map(is_live, split.train))
         name = old.info.name or old.path.name
         log.info("fine-tuning %s on %d live and %d spoof frames", name, live, len(split.train) - live)
-        graphs = _tuned_graphs(old, split, recipe)
+        graphs = _tuned_graphs(old, split, viewed, recipe.schedule)
 
-        provenance, terms = inherited(recipe, split, [old.info])
+        provenance, terms = inherited(output.terms, split, [old.info])
         provenance |= {
-            "recipe": recipe.model_dump(mode="json", include=_KEYS),
+            "recipe": _tuning_keys(recipe),
             "data": data_identity(split),
             "tuned_from": {"name": name, "model": old.digest, "terms": old.info.terms},
         }
         info = replace(
             old.info,
-            name=f"{name}, fine-tuned" if recipe.name == TUNE else recipe.name,
+            name=f"{name}, fine-tuned" if output.name == TUNE else output.name,
             terms=terms,
             provenance=provenance,
+            floor=old.info.floor if output.floor is None else output.floor,
             threshold_source=f"that of {name}",
         )
-        write_whole(run / RECIPE, recipe.to_yaml(_KEYS, base=TUNE))
+        write_whole(run / RECIPE, yaml.safe_dump({"base": TUNE} | _tuning_keys(recipe), sort_keys=False))
         with replacing(run / MODEL) as scratch:
             write_model(
                 joined(graphs[0], graphs[1], info.unsure) if info.unsure else graphs[0], info, scratch
             )
-            figures = compare(Network(old.path), Network(scratch), split, recipe)
+            figures = compare(Network(old.path), Network(scratch), split, viewed)
             write_whole(run / COMPARISON, json.dumps(figures, indent=2) + "\n")
     return run / MODEL
 
@@ -112,15 +113,20 @@ def check_finished_as_asked(
 ) -> None:
     """Fine-tuning is written only once it is finished, so `--resume` has nothing to add to it."""
     known = ModelParts(run).info.provenance
-    same_recipe = known.get("recipe") == recipe.model_dump(mode="json", include=_KEYS)
-    if not same_recipe or known.get("data") != data_identity(_split(data, recipe, options)):
+    same_recipe = known.get("recipe") == _tuning_keys(recipe)
+    if not same_recipe or known.get("data") != data_identity(_split(data, recipe.data, options)):
         raise UsageError(f"{run} was finished with other data or settings; use --from {run} and a new folder")
     log.info("%s was finished already", run)
 
 
-def _split(data: Sequence[StrPath | Prepared], recipe: Recipe, options: DataOptions | None) -> Split:
+def _tuning_keys(recipe: Recipe) -> dict[str, Any]:
+    keys = recipe.marked(Mark.TUNES) - recipe.unused_additions()
+    return {key: value for key, value in recipe.as_json().items() if key in keys}
+
+
+def _split(data: Sequence[StrPath | Prepared], settings: DataSettings, options: DataOptions | None) -> Split:
     sources = [_opened(item, options or DataOptions()) for item in data]
-    return split_sources(sources, recipe.val_fraction, recipe.seed, live_only_ok=True, by_time=True)
+    return split_sources(sources, settings.val_fraction, settings.seed, live_only_ok=True, by_time=True)
 
 
 def _opened(data: StrPath | Prepared, options: DataOptions) -> Prepared:
@@ -133,11 +139,13 @@ def _opened(data: StrPath | Prepared, options: DataOptions) -> Prepared:
     return open_for_training(data, options)
 
 
-def _tuned_graphs(old: ModelParts, split: Split, recipe: Recipe) -> list[bytes]:
+def _tuned_graphs(
+    old: ModelParts, split: Split, data: DataSettings, schedule: ScheduleSettings
+) -> list[bytes]:
     stages = [Stage(graph, old.info) for graph in old.graphs]
-    examples = Examples(split.train, recipe, depth_size=1)
-    batches = Batches(examples)
-    draws = [draw for epoch in range(1, recipe.epochs + 1) for row in batches.draws(epoch) for draw in row]
+    examples = Examples(split.train, data, depth_size=1, read_depth=False)
+    batches = Batches(examples, schedule)
+    draws = [draw for epoch in range(1, schedule.epochs + 1) for row in batches.draws(epoch) for draw in row]
     plain = spread_over(split.train, min(_PLAIN_FRAMES, len(draws)))
 
     def seen(crops: Iterable[np.ndarray], count: int) -> list[list[tuple[float, np.ndarray]]]:
@@ -146,7 +154,7 @@ def _tuned_graphs(old: ModelParts, split: Split, recipe: Recipe) -> list[bytes]:
         )
 
     outputs = seen(plain_crops(plain, old.info.crop), len(plain))
-    outputs += seen((examples.make(draw).view for draw in draws), len(draws))
+    outputs += seen(map(examples.view, draws), len(draws))
     live = np.array(
         [*map(is_live, plain), *(is_live(split.train[d.place]) and not d.simulated for d in draws)]
     )
@@ -158,7 +166,7 @@ def _tuned_graphs(old: ModelParts, split: Split, recipe: Recipe) -> list[bytes]:
         margins = logit(scores.clip(1e-6, 1 - 1e-6))
         known = unpacked_spread(spread, stage.features)
         graphs.append(
-            stage.with_probe_moved(probe_move(features, margins, live, weights, known, recipe.probe_decay))
+            stage.with_probe_moved(probe_move(features, margins, live, weights, known, schedule.probe_decay))
         )
     return graphs
 

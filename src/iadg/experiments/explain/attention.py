@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from iadg.nn.backbones import Features
-from iadg.nn.network import IADG
+from iadg.nn.network import LivenessNetwork
 from iadg.nn.pretrained import TimmBackbone
 
 
@@ -18,7 +18,7 @@ class Attention(NamedTuple):
     layer_cam: Tensor
 
 
-def weighed_features(network: IADG, features: Features) -> Tensor:
+def weighed_features(network: LivenessNetwork, features: Features) -> Tensor:
     """(N, D): the inputs of the linear layers that make the score."""
     classifier = network.classifier
     parts = [classifier.embed(classifier.normalised(features.map))] if network.probe_share < 1 else []
@@ -28,7 +28,7 @@ def weighed_features(network: IADG, features: Features) -> Tensor:
 
 
 @torch.enable_grad()
-def attention(network: IADG, encoded: Features, labels: Tensor) -> Attention:
+def attention(network: LivenessNetwork, encoded: Features, labels: Tensor) -> Attention:
     """Grad-CAM on each head's last map, added up, and LayerCAM on the backbone's map.
 
     Grad-CAM averages a channel's gradient over the picture. In front of an InstanceNorm that average is

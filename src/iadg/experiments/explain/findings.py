@@ -1,6 +1,6 @@
 """Everything that the figures show of one run, as arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +11,13 @@ from torch.nn import functional
 from iadg.experiments.explain.attention import attention, weighed_features
 from iadg.experiments.explain.sampling import Frames
 from iadg.faces import crop_depth
+from iadg.methods.iadg import IADG
 from iadg.nn.backbones import Features
-from iadg.nn.network import IADG
-from iadg.nn.objective import Objective
+from iadg.nn.network import LivenessNetwork
 from iadg.nn.styles import CSA, style_of
 from iadg.nn.whitening import covariance
 from iadg.progress import track
-from iadg.training.assembly import build_objective
+from iadg.training.assembly import choose_hardware
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.examples import plain_crops
 from iadg.training.hardware import Hardware
@@ -59,22 +59,21 @@ def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int)
     `seen` says which datasets the run was trained on.
     """
     recipe = checkpoint.recipe
-    hardware = Hardware.choose(recipe.model_copy(update={"device": "auto"}))
-    network = checkpoint.network()
-    # SSDG's adversary appears in no figure.
-    objective = build_objective(network, recipe.model_copy(update={"alignment": "none"}))
-    objective.to(hardware.device).eval()
+    hardware = choose_hardware(recipe.changed(device="auto"))
+    network = checkpoint.network().to(hardware.device).eval()
     features = [weighed_features(network, part) for part, _ in _encoded(network, recipe, frames, hardware)]
     faces = [_face(network, recipe, frames, place, hardware.device) for place in frames.shown]
 
-    objective.load_state_dict(checkpoint.last, strict=False)
+    last = checkpoint.last_method().to(hardware.device).eval()
+    csa, aiaw, mixer = (last.csa, last.aiaw, last.mixer) if isinstance(last, IADG) else (None, None, None)
     # The released arrangement normalises over its batch, so it is given batches as in training.
-    size = hardware.part_size if objective.mixer is None else recipe.batch_size
+    size = hardware.part_size if mixer is None else recipe.batch_size
     styles, means = _statistics(
-        objective, _encoded(network, recipe, frames, replace(hardware, part_size=size))
+        mixer or last.network.classifier.normalised,
+        _encoded(last.network, recipe, frames, replace(hardware, part_size=size)),
     )
     heads_trained = recipe.probe_share < 1
-    restyler, whitening = (objective.csa, objective.aiaw) if heads_trained else (None, None)
+    restyler, whitening = (csa, aiaw) if heads_trained else (None, None)
     augmented = None
     if restyler is not None:
         torch.manual_seed(seed)
@@ -93,9 +92,10 @@ def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int)
     )
 
 
-def _statistics(objective: Objective, parts: Iterator[tuple[Features, Tensor]]) -> tuple[Tensor, Tensor]:
+def _statistics(
+    whitened: Callable[[Tensor], Tensor], parts: Iterator[tuple[Features, Tensor]]
+) -> tuple[Tensor, Tensor]:
     """Each frame's style, and each class's mean |Σ| at the place where this run's whitening takes it."""
-    whitened = objective.mixer or objective.network.classifier.normalised
     styles, totals, counts = [], torch.zeros(()), torch.zeros(())
     for part, labels in parts:
         styles.append(style_of(part.map))
@@ -106,7 +106,7 @@ def _statistics(objective: Objective, parts: Iterator[tuple[Features, Tensor]]) 
 
 
 def _encoded(
-    network: IADG, recipe: Recipe, frames: Frames, hardware: Hardware
+    network: LivenessNetwork, recipe: Recipe, frames: Frames, hardware: Hardware
 ) -> Iterator[tuple[Features, Tensor]]:
     rule = replace(recipe.crop_rule, scales=recipe.crops[:1])
     views = plain_crops(frames.pairs, rule)
@@ -115,14 +115,14 @@ def _encoded(
         yield network.backbone.adapt(network.encode(part)), labels.to(hardware.device)
 
 
-def _face(network: IADG, recipe: Recipe, frames: Frames, place: int, device: torch.device) -> Face:
+def _face(network: LivenessNetwork, recipe: Recipe, frames: Frames, place: int, device: torch.device) -> Face:
     source, sample = pair = frames.pairs[place]
     (views,) = plain_crops([pair], recipe.crop_rule)
     pixels, live = torch.from_numpy(views[None]).to(device), frames.labels[place]
     encoded = network.encode(pixels[:, :, : recipe.image_size])
     grad_cam, layer_cam = attention(network, encoded, torch.tensor([live], device=device))
     depth = None
-    if recipe.depth_weight and recipe.probe_share < 1:
+    if issubclass(recipe.method_class, IADG) and recipe.needs_depth:
         depth = _array(network.depth(network.backbone.adapt(encoded).map)[0, 0])
     label = source.depth(sample) if live else np.zeros((1, 1), np.uint8)
     if label is not None:

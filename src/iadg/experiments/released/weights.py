@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from iadg.experiments.released.torchfile import StateDict
 from iadg.nn.backbones import PaperBackbone
-from iadg.nn.network import IADG
+from iadg.nn.network import LivenessNetwork
 
 IMAGE_SIZE = 256
 # The positive part of a map with mean 0 and variance 1 averages at most 1/2.
@@ -32,7 +32,7 @@ _IN_A_STAGE = {
 class ReleasedNetwork(nn.Module):
     def __init__(self, released: StateDict) -> None:
         super().__init__()
-        self.network = IADG(PaperBackbone(IMAGE_SIZE), released=True)
+        self.network = LivenessNetwork(PaperBackbone(IMAGE_SIZE), released=True)
         self.network.load_state_dict(dict(_translate(released, self.network.state_dict())))
         self.eval()
 

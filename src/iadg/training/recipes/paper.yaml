@@ -1,4 +1,4 @@
-# IADG as published. Keys that are left out keep the defaults in iadg.training.recipe.
+# IADG as published. Keys that are left out keep their defaults, which docs/train.md lists.
 image_size: 256
 crops: [1.3]
 kernel: dkg

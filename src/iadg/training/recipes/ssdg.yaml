@@ -1,3 +1,3 @@
-# SSDG on the binary CNN. The only recipe that reads which source a sample came from.
+# SSDG on the binary CNN.
 base: binary
-alignment: ssdg
+method: ssdg

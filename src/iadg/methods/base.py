@@ -1,0 +1,134 @@
+"""What a method is, and what the trainer does for it."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, Protocol
+
+from torch import Tensor, nn
+
+from iadg.errors import UsageError
+from iadg.methods import settings as groups
+from iadg.methods.batch import Batch
+from iadg.nn.backbones import Backbone
+from iadg.nn.network import LivenessNetwork
+from iadg.plugins import register
+
+Losses = dict[str, Tensor]
+LossFunction = Callable[[Batch, float], Losses]
+
+METHODS: dict[str, type["Method"]] = {}
+
+
+class Step(Protocol):
+    """The trainer's passes through the network. They look after precision, parts of a batch, and ranks."""
+
+    progress: float
+    """Of the run, from 0 to 1."""
+    weights: dict[str, nn.Parameter]
+    """Those that learn."""
+
+    def __call__(self, batch: Batch, losses: LossFunction | None = None) -> Losses:
+        """Adds the gradient of the method's losses, or of these, to each weight's `grad`."""
+
+    def gradients(self, batch: Batch, losses: LossFunction) -> dict[str, list[Tensor]]:
+        """Each loss's gradient, in the order of `weights`. It leaves their `grad` as it is."""
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The run's precision, for work outside those passes."""
+
+    def buffers_kept(self) -> AbstractContextManager[None]:
+        """For extra passes, which must not count in running statistics."""
+
+
+class Method(nn.Module):
+    """A subclass with a `name` is registered, and a recipe chooses it with `method: name`.
+
+    It needs only `losses`. Its parameters and buffers are trained, stored and resumed with the network's.
+    """
+
+    name: ClassVar[str]
+    Settings: ClassVar[type[groups.Settings]] = groups.Settings
+    """Its own keys in a recipe."""
+    needs_domains: ClassVar[bool] = False
+    """If so, batches are balanced over the sources and name each sample's."""
+    trains_probe: ClassVar[bool] = False
+    """Whether a recipe may give it a `probe_share`."""
+
+    # A subclass inherits none of the rest, since what was true of its parent's losses may not be of its own.
+    published_as: ClassVar[str] = ""
+    """Its row in the literature's tables."""
+    formerly: ClassVar[Mapping[str, str]] = {}
+    """How recipes chose it before they had the key `method`."""
+    across_ranks: ClassVar[bool] = False
+    """Whether the losses of several processes add up to those of one process with the whole batch."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for claim in ("published_as", "formerly", "across_ranks", "splittable", "uses_every_weight"):
+            if claim not in vars(cls):
+                setattr(cls, claim, vars(Method)[claim])
+        if not (isinstance(cls.Settings, type) and issubclass(cls.Settings, groups.Settings)):
+            raise UsageError(f"{cls.__name__}.Settings must be a subclass of iadg.methods.Settings")
+        if "name" in vars(cls):
+            if not (isinstance(cls.name, str) and re.fullmatch(r"[a-z][a-z0-9_-]*", cls.name)):
+                raise UsageError(
+                    f"a method's name is in lower-case letters, digits, _ and -, not {cls.name!r}"
+                )
+            register(METHODS, "method", cls.name, cls)
+
+    def __init__(self, network: LivenessNetwork, settings: Any, sources: int) -> None:
+        super().__init__()
+        self.network = network
+        """The part that is exported."""
+        self.settings, self.sources = settings, sources
+
+    @classmethod
+    def check(cls, design: groups.NetworkSettings, settings: Any) -> None:
+        """Raises ValueError if it cannot train such a network."""
+        if design.probe_share and not cls.trains_probe:
+            raise ValueError(f"method={cls.name} trains no probe, so set probe_share=0")
+
+    @classmethod
+    def build_network(
+        cls, backbone: Backbone, design: groups.NetworkSettings, settings: Any
+    ) -> LivenessNetwork:
+        return LivenessNetwork(backbone, design.width, design.probe_share)
+
+    @classmethod
+    def needs_depth(cls, design: groups.NetworkSettings, settings: Any) -> bool:
+        """If not, the depth maps of live faces are not read."""
+        return True
+
+    @property
+    def splittable(self) -> bool:
+        """Whether no sample's loss depends on another's, so that a batch may be run in parts."""
+        return False
+
+    @property
+    def uses_every_weight(self) -> bool:
+        """If each gets a gradient in every step, several processes need not search for idle ones."""
+        return False
+
+    def losses(self, batch: Batch, progress: float) -> Losses:
+        """Weighted scalars, by their names in the log. `progress` runs from 0 to 1 over the run."""
+        raise UsageError(f"{type(self).__name__} defines no `losses`")
+
+    def gradients(self, batch: Batch, step: Step) -> Losses:
+        """Fills each weight's `grad` for the optimiser, and returns the losses to log."""
+        return step(batch)
+
+    def after_step(self, progress: float) -> None:
+        """Called without autograd, once the optimiser has moved the weights."""
+
+    def end_epoch(self) -> dict[str, float]:
+        """Figures for the log."""
+        return {}
+
+    def describe(self) -> str:
+        """A line to print before training."""
+        return ""
+
+    def stored_name(self, name: str) -> str:
+        """What a checkpoint calls a parameter or buffer."""
+        return name

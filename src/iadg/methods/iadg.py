@@ -1,0 +1,199 @@
+"""IADG (Zhou et al., CVPR 2023): the loss of section 3.4, over the original and the style-augmented branch.
+
+With its parts switched off it is the paper's baseline, and without the depth loss too, the binary CNN.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+from torch.nn import functional
+
+from iadg.methods.base import Losses, Method, Step
+from iadg.methods.batch import Batch
+from iadg.methods.settings import Mark, NetworkSettings, Settings, Share, Weight
+from iadg.nn.alternatives import GIW, ISW, IW, SHM, SSA, MixStyle
+from iadg.nn.arrangement import Mixer, restyle_twice
+from iadg.nn.backbones import Backbone
+from iadg.nn.layers import widen
+from iadg.nn.network import WHITENED_CHANNELS, Classifier, LivenessNetwork
+from iadg.nn.styles import CSA, Restyler
+from iadg.nn.whitening import AIAW, SelectiveWhitening, covariance
+
+
+class IADGSettings(Settings):
+    style: Annotated[Literal["csa", "mixstyle", "ssa", "shm", "none"], Mark.AFTER_BACKBONE] = "csa"
+    whitening: Annotated[Literal["aiaw", "iw", "giw", "isw", "none"], Mark.AFTER_BACKBONE] = "aiaw"
+    arrangement: Literal["paper", "released"] = "paper"
+    bank_size: Annotated[int, Field(ge=1, le=4096), Mark.AFTER_BACKBONE] = 64
+    k_live: Annotated[Share, Mark.AFTER_BACKBONE] = 0.003
+    k_spoof: Annotated[Share, Mark.AFTER_BACKBONE] = 0.0006
+    depth_weight: Weight = 0.1
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.whitening in ("aiaw", "isw") and self.style == "none":
+            raise ValueError(
+                f"{self.whitening} compares two styles, so with style=none set whitening=none too"
+            )
+        return self
+
+
+class IADG(Method):
+    """`csa` and `aiaw` hold those modules, or what an ablation puts in their place."""
+
+    name = "iadg"
+    Settings = IADGSettings
+    formerly: ClassVar[Mapping[str, str]] = {"alignment": "none"}
+    trains_probe = across_ranks = True
+    classifier_type: ClassVar[type[Classifier]] = Classifier
+
+    def __init__(self, network: LivenessNetwork, settings: IADGSettings, sources: int) -> None:
+        super().__init__(network, settings, sources)
+        channels, released = network.backbone.channels, settings.arrangement == "released"
+        self.csa = _restyler(settings, channels)
+        self.aiaw = _whitening(settings, channels if released else WHITENED_CHANNELS)
+        self.mixer = Mixer(channels) if released else None
+        self._unobserved: list[Tensor] = []
+
+    @classmethod
+    def check(cls, design: NetworkSettings, settings: IADGSettings) -> None:
+        if design.probe_share == 1 and settings.arrangement == "released":
+            raise ValueError("probe_share=1 leaves out the heads that `released` works on")
+
+    @classmethod
+    def build_network(
+        cls, backbone: Backbone, design: NetworkSettings, settings: IADGSettings
+    ) -> LivenessNetwork:
+        released = settings.arrangement == "released"
+        return LivenessNetwork(backbone, design.width, design.probe_share, released, cls.classifier_type)
+
+    @classmethod
+    def needs_depth(cls, design: NetworkSettings, settings: IADGSettings) -> bool:
+        return settings.depth_weight > 0 and design.probe_share < 1
+
+    @property
+    def splittable(self) -> bool:
+        """Only a bank gives styles that do not come from the rest of the batch."""
+        return self.mixer is None and (self.csa is None or isinstance(self.csa, CSA))
+
+    @property
+    def uses_every_weight(self) -> bool:
+        """A head may be left out, and a mixer waits for the second epoch."""
+        return self.settings.depth_weight > 0 and self.network.probe_share < 1 and self.mixer is None
+
+    @property
+    def warming_up(self) -> bool:
+        """In the first epoch there is no bank and no mask, and `observe` collects what they are made of."""
+        return self.csa is not None and not self.csa.ready
+
+    def losses(self, batch: Batch, progress: float) -> Losses:
+        """The three terms of eq. 12."""
+        network, maps, branches = self.network, batch.features.map, 1
+        labels, targets = batch.labels, batch.targets
+        classification = depth_error = whitening = targets.new_zeros(())
+        further: Losses = {}
+        if self.warming_up:
+            self._unobserved.append(maps.detach())
+        if network.probe is not None:
+            classification = _cross_entropy(network.probe(batch.features.summary), targets)
+        if network.probe_share < 1:
+            if self.csa is not None and self.csa.ready:
+                maps, branches = torch.cat([maps, self._augmented(maps, labels)]), 2
+            normalised = network.classifier.normalised(maps)
+            embeddings = network.classifier.embed(normalised)
+            log_odds = network.classifier.decide(embeddings)
+            classification = classification + _cross_entropy(log_odds, targets.repeat(branches))  # eq. 10
+            if self.settings.depth_weight:
+                depth = batch.depth.repeat(branches, 1, 1)
+                error = (widen(network.depth(maps))[:, 0] - depth.nan_to_num()) * depth.isfinite()
+                depth_error = error.square().mean((1, 2)).sum()  # eq. 11
+            if self.aiaw is not None and (branches == 2 or isinstance(self.aiaw, IW)):
+                whitened = normalised if self.mixer is None else self._mixed(*maps.chunk(branches))
+                sigmas = covariance(whitened).chunk(branches)
+                whitening = self.aiaw(sigmas[0], sigmas[-1], labels, batch.counts)  # eq. 9
+            further = self.embedding_losses(embeddings[: len(labels)], batch, progress)
+        return {
+            "classification": batch.mean(classification),
+            "depth": batch.mean(self.settings.depth_weight * depth_error),
+            "whitening": whitening,
+        } | further
+
+    def embedding_losses(self, embeddings: Tensor, batch: Batch, progress: float) -> Losses:
+        """What a subclass adds, from the classifier's embeddings (N, D) of the original branch."""
+        return {}
+
+    def gradients(self, batch: Batch, step: Step) -> Losses:
+        self._unobserved.clear()
+        losses = step(batch)
+        if self.warming_up:
+            with step.autocast():
+                self.observe(torch.cat(self._unobserved), batch.labels)
+        return losses
+
+    @torch.no_grad()
+    def observe(self, features: Tensor, labels: Tensor) -> None:
+        """Restyles a whole batch from its own same-class samples, only to collect styles and V."""
+        branches = features, self._augmented(features, labels)
+        if isinstance(self.aiaw, SelectiveWhitening):
+            if self.mixer is None:
+                original, augmented = map(self.network.classifier.normalised, branches)
+            else:
+                original, augmented = self._mixed(*branches).chunk(2)
+            self.aiaw.collect(covariance(original), covariance(augmented), labels)
+
+    def end_epoch(self) -> dict[str, float]:
+        for module in (self.csa, self.aiaw):
+            if module is not None:
+                module.renew()
+        return {}
+
+    def describe(self) -> str:
+        if not isinstance(self.aiaw, AIAW):
+            return ""
+        return "whitening masks: {} entries for spoof, {} for live".format(*self.aiaw.sizes)
+
+    def _augmented(self, features: Tensor, labels: Tensor) -> Tensor:
+        assert self.csa is not None
+        if self.mixer is None:
+            return self.csa(features, labels)  # eq. 3 to 5
+        return self.mixer(restyle_twice(self.csa, features, labels))
+
+    def _mixed(self, original: Tensor, *augmented: Tensor) -> Tensor:
+        """Where the released code takes Σ. The augmented branch has already been through the mixer."""
+        assert self.mixer is not None
+        return torch.cat([self.mixer(original), *augmented])
+
+
+def _cross_entropy(log_odds: Tensor, targets: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(log_odds, targets.to(log_odds.dtype), reduction="sum")
+
+
+def _restyler(settings: IADGSettings, channels: int) -> Restyler | None:
+    match settings.style:
+        case "csa":
+            return CSA(channels, settings.bank_size)
+        case "shm":
+            return SHM(channels, settings.bank_size)
+        case "mixstyle":
+            return MixStyle()
+        case "ssa":
+            return SSA()
+        case "none":
+            return None
+
+
+def _whitening(settings: IADGSettings, channels: int) -> SelectiveWhitening | IW | None:
+    match settings.whitening:
+        case "aiaw":
+            return AIAW(channels, settings.k_live, settings.k_spoof)
+        case "isw":
+            return ISW(channels)
+        case "iw":
+            return IW(channels)
+        case "giw":
+            return GIW(channels)
+        case "none":
+            return None
