@@ -1,14 +1,14 @@
 """How models fare in everyday conditions, and whether a trifling change flips a verdict.
 
-The arguments and rules are those of accuracy.py. Each condition is made with Pillow, apart from the simulator
-that training uses, and is applied to live frames and attacks alike.
+By frame, for the largest face, and any verdict but `live` is a rejection. Each condition is made with Pillow,
+apart from the simulator that training uses, and is applied to live frames and attacks alike.
 """
 
 import io
 from pathlib import Path
 
 import numpy as np
-from accuracy import arguments_for, rows_by_camera, score_of
+from listed_frames import arguments_for, rows_by_camera
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from skimage.data import coffee
 
@@ -126,6 +126,7 @@ TRIFLES = {
 
 def main():
     parser = arguments_for(__doc__)
+    parser.add_argument("--model", nargs="+", default=["default", "open"])
     parser.add_argument("--most", type=int, default=40, help="frames of each class from each camera")
     arguments = parser.parse_args()
     models, rows = [iadg.load(name) for name in arguments.model], []
@@ -138,7 +139,7 @@ def main():
         image = Image.open(arguments.data / row["domain"] / row["path"]).convert("RGB")
         boxes = find_faces(np.asarray(image))
         pictures = [change(image, boxes[0]) if boxes else image for change in (CONDITIONS | TRIFLES).values()]
-        return [[score_of(m, picture) >= m.info.threshold for m in models] for picture in pictures]
+        return [[m.predict(picture, "largest").verdict == "live" for m in models] for picture in pictures]
 
     passed, live = np.array(list(ordered_map(accepted, rows))), np.array([r["label"] == "live" for r in rows])
     print(f"Percent accepted of {live.sum()} live frames and {(~live).sum()} attacks")

@@ -96,6 +96,12 @@ def output_folder(path: StrPath, command: str, writes: tuple[str, ...]) -> Itera
         lock.release()
 
 
+def check_format(path: StrPath, found: int, newest: int) -> None:
+    """Earlier formats still open, and a later one is refused before any of it is misread."""
+    if found > newest:
+        raise IadgError(f"{path} has format {found}, newer than this iadg reads: upgrade iadg")
+
+
 def cache_folder() -> Path:
     from platformdirs import user_cache_path
 

@@ -235,7 +235,7 @@ def test_nothing_of_the_users_is_lost(data, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda text: text.replace('"format": 2', '"format": 3'), "newer iadg"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "newer than this iadg"),
         (lambda text: text[:-20], "damaged"),
         (lambda text: text[: text.index("\n")], "damaged"),
         (lambda text: "[]", "damaged"),

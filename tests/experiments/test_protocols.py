@@ -1,3 +1,4 @@
+import csv
 import re
 import shutil
 from collections import Counter
@@ -147,6 +148,18 @@ def test_quoted_figures_are_the_papers(shared):
     ablated = [list(variant.quoted) for variants in paper.VARIANTS.values() for variant in variants]
     assert sorted(ours) == sorted(printed[: len(ours)])
     assert ablated == printed[len(ours) :]
+
+
+def test_later_methods_are_quoted_as_published(standard, shared, tmp_path):
+    table = benchmark(list(standard.values()), tmp_path, "shortcuts")
+    quoted = {row.label: row.cells for row in table.sections[2].rows}
+    with (shared / "reference/published.csv").open() as file:
+        published = {line["method"]: line for line in csv.DictReader(file)}
+    for method in ("SSDG-R", "SA-FAS", "GAC-FAS"):
+        for column, cells in zip(table.columns[:4], quoted[method], strict=False):
+            printed = [float(published[method][f"{name}_to_{column[-1]}"]) / 100 for name in ("hter", "auc")]
+            assert [cells["eer"].mean, cells["auc"].mean] == pytest.approx(printed)
+    assert paper.LATER_SOURCE in table.notes[-1]
 
 
 @pytest.mark.parametrize("base", ["paper", "narrow", "frozen"])

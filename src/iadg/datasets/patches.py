@@ -14,7 +14,7 @@ from PIL import Image
 from iadg.datasets.records import DataOptions, Dataset, Record
 from iadg.errors import IadgError, UsageError
 from iadg.faces import FACES_VERSION, MAX_CROP_SCALE, NEAR_SCALE, Box, CropRule, Patch, crop
-from iadg.files import PREPARED_MARKER, replacing
+from iadg.files import PREPARED_MARKER, check_format, replacing
 
 log = logging.getLogger(__name__)
 
@@ -135,8 +135,7 @@ def load_prepared(folder: Path, options: DataOptions) -> Prepared:
 
 
 def _check_header(folder: Path, header: dict, options: DataOptions) -> None:
-    if header["format"] > FORMAT_VERSION:
-        raise IadgError(f"{folder} was prepared in format {header['format']}, by a newer iadg; upgrade")
+    check_format(folder, header["format"], FORMAT_VERSION)
     if options.protocol not in (None, header["protocol"]):
         raise UsageError(
             f"{folder} was not prepared with protocol {options.protocol}; name the original data"

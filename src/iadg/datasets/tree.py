@@ -1,17 +1,13 @@
 """A folder's file names, listed once for all readers."""
 
 import logging
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from iadg.files import PREPARED_MARKER
 from iadg.media import is_media
+from iadg.walking import files_under
 
 log = logging.getLogger(__name__)
-
-_LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,9 @@ class Tree:
     @classmethod
     def scan(cls, root: Path) -> "Tree":
         tree = cls(root, [], [])
-        for name in _walk(root, "", frozenset()):
+        for name in files_under(
+            root, lambda error: log.warning("%s: %s; left out", error.filename, error.strerror)
+        ):
             (tree.media if is_media(name) else tree.others).append(name)
         tree.media.sort()
         tree.others.sort()
@@ -38,24 +36,3 @@ class Tree:
         """The lists and label files whose path ends in one of these whole components."""
         whole = tuple(f"/{ending}" for ending in endings)
         return [self.root / name for name in self.others if f"/{name}".endswith(whole)]
-
-
-def _walk(folder: Path, prefix: str, ancestors: frozenset[tuple[int, int]]) -> Iterator[str]:
-    try:
-        status = folder.stat()
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-    except OSError as error:
-        log.warning("%s: %s; left out", folder, error.strerror)
-        return
-    identity = (status.st_dev, status.st_ino)
-    # Linked folders are followed, but not in circles; and our own output is not data.
-    if identity in ancestors or any(entry.name == PREPARED_MARKER for entry in entries):
-        return
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _LITTER:
-            continue
-        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
-            yield from _walk(Path(entry), f"{prefix}{entry.name}/", ancestors | {identity})
-        else:
-            yield prefix + entry.name

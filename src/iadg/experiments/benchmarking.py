@@ -91,7 +91,9 @@ def benchmark(
         else:
             plan = plan_protocol(domains, protocol, sources, targets, splits, options, folds, extras)
         runs = _runs(methods, plan, seeds, folder, deployable_only)
-        grid = Grid(plan.name, plan.title, plan, runs, paper.COMPARED, against, deployable_only)
+        grid = Grid(
+            plan.name, plan.title, plan, runs, {**paper.COMPARED, **paper.LATER}, against, deployable_only
+        )
         # `predict` gives a verdict on each file, and verdicts are not averaged.
         return _complete([grid], folder, "frame" if as_predict else level, jobs, scheduler)[0]
 

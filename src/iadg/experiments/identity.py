@@ -13,7 +13,7 @@ from iadg.errors import IadgError
 from iadg.experiments.finished import FinishedModel
 from iadg.experiments.probes import Probe
 from iadg.experiments.protocols import Trial
-from iadg.files import write_whole
+from iadg.files import check_format, write_whole
 from iadg.training.recipe import Recipe
 from iadg.training.stages import ModelParts
 
@@ -96,8 +96,7 @@ class Run:
             return None
         try:
             result = json.loads(path.read_bytes())
-            if (found := result["format_version"]) > FORMAT_VERSION:
-                raise IadgError(f"{path} has format {found}, newer than this iadg reads: upgrade iadg")
+            check_format(path, result["format_version"], FORMAT_VERSION)
             if len(result["targets"]) != len(self.trial.targets):
                 raise ValueError("another run's result")
         except (ValueError, KeyError, TypeError):

@@ -50,6 +50,15 @@ COMPARED: Quoted = {
     for method, figures in _TABLE_1.items()
 }
 
+# Rows that the paper does not print, in the order of `LEAVE_ONE_OUT`.
+_LATER = {
+    "SSDG-R": ((15.61, 91.54), (11.71, 96.59), (7.38, 97.17), (10.44, 95.94)),
+    "SA-FAS": ((10.00, 96.23), (6.58, 97.54), (5.95, 96.55), (8.78, 95.37)),
+    "GAC-FAS": ((8.60, 97.16), (4.29, 98.87), (5.00, 97.56), (8.20, 95.16)),
+}
+LATER: Quoted = {method: dict(zip(LEAVE_ONE_OUT, figures, strict=True)) for method, figures in _LATER.items()}
+LATER_SOURCE = "the README of Leminhbinh0209/CVPR24-FAS"
+
 ABLATIONS = {
     3: "components",
     4: "instance whitening",

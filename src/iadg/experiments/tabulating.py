@@ -11,7 +11,7 @@ from iadg.experiments.domains import SPLITS
 from iadg.experiments.finished import FinishedModel
 from iadg.experiments.identity import Result, Run
 from iadg.experiments.outcomes import LAST_EPOCHS, SETTLED_WITHIN
-from iadg.experiments.paper import Quoted
+from iadg.experiments.paper import LATER, LATER_SOURCE, Quoted
 from iadg.experiments.protocols import Plan
 from iadg.metrics import Level
 from iadg.metrics.figures import CONFIDENCE
@@ -159,9 +159,11 @@ def tabulate(grid: Grid, progress: Progress, level: Level) -> Table:
     notes += _model_notes(finished, entries)
     if grid.against:
         notes.append(_DIFFERENCES)
-    if any(row.quoted for row in sections[-1].rows):
+    if quoted := [row.label for row in sections[-1].rows if row.quoted]:
+        later = ", ".join(label for label in quoted if label in LATER)
+        origin = "Zhou et al., CVPR 2023" + (f" ({later} from {LATER_SOURCE})" if later else "")
         notes.append(
-            "rows marked (quoted) are copied from Zhou et al., CVPR 2023, and were not measured here; "
+            f"rows marked (quoted) are copied from {origin}, and were not measured here; "
             "their video lists, crops and choice of checkpoint differ from these"
         )
     notes = list(map(sentence, dict.fromkeys(notes)))

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from iadg.errors import IadgError
-from iadg.files import PREPARED_MARKER
 from iadg.inference.annotation import OutputNames, write_picture, write_video
 from iadg.inference.looks import LOOK_SECONDS
 from iadg.inference.model import Model
@@ -20,6 +19,7 @@ from iadg.inference.results import Face, Result
 from iadg.media import Frame, MediaError, Video, holds_video, is_media, is_video, read_pictures
 from iadg.media.camera import record
 from iadg.parallel import ordered_map
+from iadg.walking import files_under
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,15 @@ def _media_under(top: str, skip: Path | None) -> Iterator[str]:
         return
     unlisted: list[OSError] = []
     seen = {skip.resolve()} - {Path(top).resolve()} if skip else set()
-    for folder, subfolders, files in os.walk(top, onerror=unlisted.append, followlinks=True):
-        real = Path(folder).resolve()
-        if real in seen or (PREPARED_MARKER in files and folder != top):
-            subfolders.clear()
-            continue
+
+    def first_visit(folder: str) -> bool:
+        known = (real := Path(folder).resolve()) in seen
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield from (str(Path(folder, name)) for name in sorted(files) if is_media(name))
+        return not known
+
+    yield from (
+        str(Path(top, name)) for name in files_under(top, unlisted.append, first_visit) if is_media(name)
+    )
     yield from (error.filename for error in unlisted)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from iadg.errors import IadgError, UsageError
 from iadg.faces import CROP_KINDS, MAX_CROP_SCALE, CropRule
-from iadg.files import StrPath, write_whole
+from iadg.files import StrPath, check_format, write_whole
 
 FORMAT_VERSION = 2
 METADATA_KEY = "iadg"
@@ -43,10 +43,7 @@ class ModelInfo:
     def from_json(cls, text: str, path: Path) -> "ModelInfo":
         try:
             fields = json.loads(text)
-            if (version := fields.pop("format_version")) > FORMAT_VERSION:
-                raise IadgError(
-                    f"{path} has model format {version}, newer than this iadg reads: upgrade iadg"
-                )
+            check_format(path, fields.pop("format_version"), FORMAT_VERSION)
             rule = fields.pop("crop")
             if (kind := rule.get("kind", "box")) not in CROP_KINDS:
                 raise IadgError(f"{path} has a kind of crop that this iadg does not know: upgrade iadg")
