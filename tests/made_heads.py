@@ -15,7 +15,7 @@ from iadg.faces import find_faces
 from iadg.faces.mesh import fit_mesh
 
 WIDTH, HEIGHT = 480, 360
-YAWS = {"turn_left": 48, "turn_right": -48}
+YAWS = {"turn_left": 45, "turn_right": -45}
 _ROWS, _COLUMNS = np.mgrid[:HEIGHT, :WIDTH].astype(np.float32)
 
 
@@ -37,14 +37,17 @@ def _relief():
         cv2.GaussianBlur(griddata(known, values, (_COLUMNS, _ROWS), fill_value=0), (0, 0), 1.5)
         for values in (heights, 1.0 * (np.arange(len(known)) < len(points)))
     )
-    return height, head, middle[0]
+    # The outline is smoothed more than the nose, or the jaw would tear.
+    outline = np.clip(1 - height / (0.45 * height.max()), 0, 1)
+    height += cv2.GaussianBlur(outline, (0, 0), 5) * (cv2.GaussianBlur(height, (0, 0), 7) - height)
+    return height, cv2.GaussianBlur(head, (0, 0), 5), middle[0]
 
 
 @functools.lru_cache(128)
 def _turned(yaw):
     height, head, middle = _relief()
     angle = np.radians(yaw)
-    moved = _COLUMNS + head * (_COLUMNS - middle) * (np.cos(angle) - 1) + height * np.sin(angle)
+    moved = _COLUMNS + head * (_COLUMNS - middle) * (np.cos(angle) - 1) + 1.15 * height * np.sin(angle)
     # What moves behind a nearer part is hidden.
     seen = np.maximum.accumulate(moved, 1) if yaw > 0 else np.minimum.accumulate(moved[:, ::-1], 1)[:, ::-1]
     source = np.float32([np.interp(_COLUMNS[0], row, _COLUMNS[0]) for row in seen])

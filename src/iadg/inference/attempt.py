@@ -33,10 +33,10 @@ class Attempt:
     def __init__(
         self, prompts: tuple[Prompt, ...], threshold: float, head: Head, face: Face, look: Look
     ) -> None:
-        self.subject = Subject(head, look.frame.seconds)
+        self.subject = Subject(head, look.frame)
         self.track = Track(face, look)
         self.turn: Turn | None = None
-        """The turn that is asked for now. None while the person is to look straight."""
+        """The turn under way. None until the person has looked straight after the one before."""
         self.turns_done = 0
         self.has_turned_wrongly = False
         self.best_frame, self._best_face = look.frame.pixels.copy(), face
@@ -44,6 +44,10 @@ class Attempt:
         self._prompts, self._threshold = prompts, threshold
         self._needed = _EVIDENCE_SECONDS if prompts else _PASSIVE_SECONDS
         self._moved_at = look.frame.seconds
+
+    @property
+    def prompt(self) -> Prompt | None:
+        return self.turn.prompt if self.turn and not self.turn.is_shown else None
 
     @property
     def progress(self) -> float:
@@ -83,18 +87,20 @@ class Attempt:
 
     def move(self, head: Head, now: float, turned: Face | None) -> None:
         """Takes their head in each frame that shows them alone. `turned` is its face if `shows_turn`."""
-        interval, self._moved_at = now - self._moved_at, now
-        if self.turn and interval > _PAUSE_SECONDS:
+        pause, self._moved_at = now - self._moved_at, now
+        if pause > _PAUSE_SECONDS:
             self.turn = None
         if self.turn:
-            self.turn.add(head, interval)
+            self.turn.add(head, self.subject.interval)
             self.turn.is_shown |= turned is not None and not self._is_plain_attack(turned)
             if self.turn.is_done:
                 self.turn, self.turns_done = None, self.turns_done + 1
             else:
                 self.has_turned_wrongly |= self.turn.is_wrong_way(head)
+                # Neither the way there nor the way back showed the poses between, so it is asked for again.
+                self.turn.is_shown &= not self.subject.is_straight(head)
         elif self.turns_done < len(self._prompts) and self.subject.is_straight(head):
-            self.turn = Turn(self._prompts[self.turns_done], self.subject.straight)
+            self.turn = Turn(self._prompts[self.turns_done], self.subject.first)
 
     def is_passed(self, head: Head, face: Face) -> bool:
         """Whether this look, of the person alone, leaves nothing to wait for."""
@@ -110,6 +116,11 @@ class Attempt:
         return face.score < _PLAIN_ATTACK * self._threshold
 
     @staticmethod
-    def _rank(head: Head, face: Face, threshold: float) -> tuple[bool, int, float]:
-        """Live, then with the fewest hints, then facing the camera most squarely."""
-        return face.score >= threshold, -len(face.hints), -abs(head.yaw) - abs(head.pitch) / 2
+    def _rank(head: Head, face: Face, threshold: float) -> tuple[bool, int, bool, float]:
+        """Live, then with the fewest hints, then with open eyes, then facing the camera most squarely."""
+        return (
+            face.score >= threshold,
+            -len(face.hints),
+            head.has_open_eyes,
+            -abs(head.yaw) - abs(head.pitch) / 2,
+        )

@@ -34,6 +34,8 @@ _FACING, _SETTLE_SECONDS = (15, 30), 0.3
 _PASSIVE_FACING = (35, 35)
 # How long hints alone hold back the first prompt, or the end of a passive check.
 _PATIENCE_SECONDS = 3.0
+# While the mesh follows a head, looks come at this share of a video's rate: 3.5 a second.
+_FOLLOWING_PACE = 0.6
 _LONGEST_LOOK = 0.5
 _OF_TURNING = ("turned_away", "blurred")
 
@@ -67,6 +69,7 @@ class Check:
         # These are seconds since the start.
         self._now = self._looked_at = -_SOONEST_FRAME
         self._facing_since = self._first_begun = math.inf
+        self._paced = 0.0
 
     def update(
         self, frame: np.ndarray, seconds: float, boxes: ArrayLike | None = None, channels: str = "rgb"
@@ -83,6 +86,7 @@ class Check:
             return self.expire()
         if now - self._now < _SOONEST_FRAME:
             return self._step
+        self._paced += (now - self._now) * (_FOLLOWING_PACE if self._attempt else 1)
         self._now = now
         try:
             result = (
@@ -100,7 +104,7 @@ class Check:
 
     def _open(self, pixels: np.ndarray, boxes: list[Box] | None) -> None:
         """Waits for one person to face the camera."""
-        if not self._schedule.is_due(self._now + _SOONEST_FRAME):
+        if not self._schedule.is_due(self._paced):
             return
         look = self._look(pixels, boxes)
         face = self._found.faces[0] if self._is_alone and self._found.faces else None
@@ -127,9 +131,9 @@ class Check:
         subject = attempt.subject
         head = None if boxes == [] else subject.find(pixels)
         # The frame that makes a turn is always judged, so that it cannot come from elsewhere.
-        shows_turn = head is not None and attempt.shows_turn(head, pixels)
+        shows_turn = head is not None and self._is_alone and attempt.shows_turn(head, pixels)
         look = face = None
-        if self._schedule.is_due(self._now + _SOONEST_FRAME) or shows_turn:
+        if self._schedule.is_due(self._paced) or shows_turn:
             was_alone = self._is_alone
             look = self._look(pixels, boxes)
             face = subject.face_among(self._found.faces, head)
@@ -190,10 +194,10 @@ class Check:
 
     def _advise(self) -> Step:
         attempt = self._attempt
-        turn = attempt.turn if attempt and self._is_alone and not self._is_held_back else None
+        prompt = attempt.prompt if attempt and self._is_alone and not self._is_held_back else None
         hints = ordered_hints([*self._hints.recent, *([] if self._is_alone else ["several_faces"])])
         progress = max(self._step.progress, attempt.progress if attempt else 0)
-        self._step = Step(turn.prompt if turn else None, hints, progress)
+        self._step = Step(prompt, hints, progress)
         return self._step
 
     def _awaited(self) -> str:
@@ -203,7 +207,7 @@ class Check:
         if attempt is None:
             return self._found.absence or "nobody faced the camera in a picture that was good enough"
         if attempt.turn:
-            return f"the head did not {attempt.turn.prompt.replace('_', ' ')} far enough"
+            return f"the head did not {attempt.turn.prompt.replace('_', ' ')} far and smoothly enough"
         return "the person did not look at the camera for long enough"
 
     def _no_face(self, reason: str) -> Result:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -12,11 +13,14 @@ from iadg.faces.mesh import mesh_with_presence
 # Points of the mesh. Left and right are the person's own.
 RIGHT_EAR, LEFT_EAR, NOSE = 234, 454, 4
 _FOREHEAD, _CHIN, _RIGHT_EYE, _LEFT_EYE = 10, 152, 33, 263
+_EYELIDS, _EYE_CORNERS = [(159, 145), (386, 374)], [(33, 133), (362, 263)]
 
 # The mesh is exact only on a centred face, so it is fitted again if the face was off by this share.
 _OFF_CENTRE = 0.1
 _PATTERN_SIDE, _FINE, _COARSE = 48, 32, 5
-_HIDDEN_PERCENT = 15
+_HIDDEN_POINTS = 70
+# Of an eye's width. An open eye has about 0.3.
+_SHUT = 0.17
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +30,16 @@ class Head:
     pattern: np.ndarray
     """How much lighter than its surroundings the face is at each point."""
 
-    @property
+    @cached_property
     def box(self) -> Box:
         return _bounds(self.points)
 
-    @property
+    @cached_property
     def yaw(self) -> float:
         """Degrees to the person's own left, which is the right of a frame that is not mirrored."""
         return yaw_of(self.points)
 
-    @property
+    @cached_property
     def pitch(self) -> float:
         """Degrees down."""
         return _slant(self.points[_CHIN] - self.points[_FOREHEAD])
@@ -51,13 +55,23 @@ class Head:
         flat = self.points[:, :2] @ np.array([[down[1], down[0]], [-down[0], down[1]]]) / (down @ down)
         return flat - (flat.min(0) + flat.max(0)) / 2
 
+    @property
+    def has_open_eyes(self) -> bool:
+        lids, corners = (np.diff(self.points[pairs, :2], axis=1) for pairs in (_EYELIDS, _EYE_CORNERS))
+        return bool(np.linalg.norm(lids) > _SHUT * np.linalg.norm(corners))
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """Which points are not among those furthest from the camera."""
+        depths = self.points[:, 2]
+        return depths < np.sort(depths)[-_HIDDEN_POINTS]
+
     def angle_to(self, other: "Head") -> float:
         return abs(self.yaw - other.yaw) + abs(self.pitch - other.pitch)
 
     def likeness(self, other: "Head") -> float:
-        """The correlation of two patterns, without the points that either head turns furthest away."""
-        depths = np.stack([self.points[:, 2], other.points[:, 2]])
-        shown = (depths <= np.percentile(depths, 100 - _HIDDEN_PERCENT, axis=1, keepdims=True)).all(0)
+        """The correlation of two patterns, over the points that both heads show."""
+        shown = self.shown & other.shown
         one, two = (each[shown] - each[shown].mean() for each in (self.pattern, other.pattern))
         return float(one @ two / (np.linalg.norm(one) * np.linalg.norm(two) + 1e-9))
 
@@ -76,6 +90,11 @@ def find_head(pixels: np.ndarray, near: Box, roll: float) -> Head | None:
     return Head(points, _pattern(pixels, points, shown))
 
 
+def least_likeness(degrees: float) -> float:
+    """What a head keeps of its likeness to itself as it turns. Two people reach about 0.5."""
+    return 0.78 - 0.009 * degrees
+
+
 def yaw_of(points: np.ndarray) -> float:
     return _slant(points[LEFT_EAR] - points[RIGHT_EAR])
 
@@ -90,7 +109,8 @@ def _roll(points: np.ndarray) -> float:
 
 
 def _bounds(points: np.ndarray) -> Box:
-    return Box(*points[:, :2].min(0).tolist(), *np.ptp(points[:, :2], axis=0).tolist())
+    x, y = points[:, 0], points[:, 1]
+    return Box(float(x.min()), float(y.min()), float(np.ptp(x)), float(np.ptp(y)))
 
 
 def _pattern(pixels: np.ndarray, points: np.ndarray, box: Box) -> np.ndarray:

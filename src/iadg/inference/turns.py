@@ -11,18 +11,21 @@ from iadg.errors import UsageError
 from iadg.faces import Box
 from iadg.faces.mesh import MIN_PRESENCE, mesh_with_presence
 from iadg.faces.resample import warped
-from iadg.inference.head import LEFT_EAR, NOSE, RIGHT_EAR, Head, yaw_of
+from iadg.inference.head import LEFT_EAR, NOSE, RIGHT_EAR, Head, least_likeness, yaw_of
 
 Prompt = Literal["turn_left", "turn_right"]
 SIDES: dict[Prompt, int] = {"turn_left": 1, "turn_right": -1}
 MAX_PROMPTS = 16
 
-TURN_DEGREES = 27
-WIDENING = 1.5
+TURN_DEGREES = 30
+# A real cheek widens by about 0.025 of itself for each degree.
+_WIDENING_A_DEGREE = 0.02
+# The straight pose may be many seconds old.
+_LESS_ALIKE = 0.06
 # Less than a turn, so that no recording can match two orders.
-_WRONG_WAY_DEGREES = 22
+_WRONG_WAY_DEGREES = 25
 # The widest gap between the yaws seen on the way: what a brisk turn covers in a frame, within these bounds.
-_DEGREES_A_SECOND, _GAP_DEGREES = 120, (13, 24)
+_DEGREES_A_SECOND, _GAP_DEGREES = 160, (13, 22)
 # Eyes, brows, lips, cheeks, forehead and chin: what lies nearly in one plane on a real face too.
 _FLAT_POINTS = [33, 133, 362, 263, 70, 300, 105, 334, 168, 9, 61, 291, 0, 17, 205, 425, 50, 280, 10, 152]
 _VIEW_SIDE, _VIEW_FACE = 192, Box(32, 32, 128, 128)
@@ -79,21 +82,25 @@ class Turn:
         return self._beyond_straight(yaw, self._side)
 
     def is_made_by(self, head: Head, pixels: np.ndarray) -> bool:
-        """The mesh reads some yaw into a slanted photo, so a turn must also show what only depth gives."""
-        return (
-            self.degrees(head.yaw) >= TURN_DEGREES
-            and self.widening(head) >= WIDENING
-            and self.unslanted_degrees(head, pixels) >= TURN_DEGREES
-        )
+        return self.degrees(head.yaw) >= TURN_DEGREES and self.proven_degrees(head, pixels) >= TURN_DEGREES
 
-    def widening(self, head: Head) -> float:
+    def proven_degrees(self, head: Head, pixels: np.ndarray) -> float:
+        """The mesh reads some yaw into a slanted photo, so a turn counts only as far as depth shows it."""
+        widened = (self._widening(head) - 1) / _WIDENING_A_DEGREE
+        degrees = min(self.degrees(head.yaw), widened)
+        # On a real head the mesh's points stay on the same skin. Yaw that it imagines slides them off.
+        if degrees <= 0 or head.likeness(self._straight) < least_likeness(abs(head.yaw)) - _LESS_ALIKE:
+            return 0
+        return min(degrees, self._unslanted_degrees(head, pixels))
+
+    def _widening(self, head: Head) -> float:
         """How much wider the near cheek has become. A head shows its side; a sheet can only get narrower."""
         before, now = self._straight.upright[:, 0], head.upright[:, 0]
         near_ear = RIGHT_EAR if self._side > 0 else LEFT_EAR
         half = (before[LEFT_EAR] - before[RIGHT_EAR]) / 2
         return float(self._side * (now[NOSE] - now[near_ear]) / half)
 
-    def unslanted_degrees(self, head: Head, pixels: np.ndarray) -> float:
+    def _unslanted_degrees(self, head: Head, pixels: np.ndarray) -> float:
         """The turn that is left once the frame is stretched to put eyes and mouth back where they were.
 
         That makes a photo face the front again, but a real nose still points aside.
