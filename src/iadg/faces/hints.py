@@ -81,7 +81,7 @@ def scene_hints(frame: np.ndarray) -> tuple[Hint, ...]:
 
 
 def _is_burnt_out(grid: np.ndarray) -> bool:
-    return np.count_nonzero(grid >= _BURNT_OUT) > _MAX_BURNT_SHARE * grid.size
+    return int(np.count_nonzero(grid >= _BURNT_OUT)) > _MAX_BURNT_SHARE * grid.size
 
 
 def _is_dim(frame: np.ndarray) -> bool:
