@@ -1,4 +1,7 @@
-"""Trains IADG on a backbone of your own: python examples/own_backbone.py DATA... RUN"""
+"""Trains IADG on a backbone of your own: python examples/own_backbone.py DATA... RUN
+
+Or: iadg train DATA... --out RUN --recipe narrow --plugin examples/own_backbone.py --set backbone=strided
+"""
 
 import sys
 
@@ -24,7 +27,8 @@ class Strided(Backbone):
         return Features.of(self.layers(pixels / 127.5 - 1))
 
 
+register_backbone("strided", Strided)
+
 if __name__ == "__main__":
     *data, run = sys.argv[1:]
-    register_backbone("strided", Strided)
     print(train(data, run, "narrow", {"backbone": "strided", "epochs": 3}))

@@ -155,7 +155,7 @@ def plugin_errors() -> Iterator[None]:
     """Turns a failure in a plugin's code into one line that says where."""
     try:
         yield
-    except (IadgError, MemoryError):
+    except (IadgError, MemoryError, BrokenPipeError):
         raise
     except Exception as error:
         if (message := _blame(error)) is None:

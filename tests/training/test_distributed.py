@@ -14,7 +14,7 @@ import torch
 import iadg
 from iadg.cli import app
 from iadg.errors import UsageError
-from iadg.methods import Batch
+from iadg.methods import METHODS, Batch
 from iadg.nn import ranks
 from iadg.training import train
 from iadg.training.assembly import build_network
@@ -27,11 +27,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's l
 
 SMALL = {"width": 0.125, "image_size": 64, "batch_size": 8, "device": "cpu", "precision": "float32"}
 CASES = {
-    "paper": {},
     "mixstyle": {"style": "mixstyle", "whitening": "isw"},
     "released": {"arrangement": "released"},
-    "ssdg": {"alignment": "ssdg", "depth_weight": 0},
-}
+} | {name: {"method": name} for name in METHODS}
+CASES["ssdg"]["depth_weight"] = 0
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
@@ -52,7 +51,7 @@ def two_steps(settings):
     trainer.passes.hardware = replace(trainer.hardware, part_size=3)
     losses = []
     for _ in range(2):
-        losses.append(torch.stack(list(trainer.step(batch).values())))
+        losses.append(torch.stack(list(trainer.step(batch, 0.5).values())))
         trainer.method.end_epoch()
     # Adam's moments show a wrongly scaled gradient, which its step would hide.
     method, moments = trainer.state()
@@ -106,7 +105,7 @@ def both_ranks(domains, tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_ranks_agree_with_each_other_and_with_one_process(both_ranks, case):
     first, second = (results[case] for results in both_ranks)
-    assert first["aiaw.masks"].any()
+    assert first["losses"][-1].count_nonzero() >= 2
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     torch.testing.assert_close(first, two_steps(CASES[case]), atol=1e-9, rtol=1e-6)
 

@@ -1,6 +1,11 @@
+import hashlib
+import json
+from unittest import mock
+
 import pytest
 
 from iadg.errors import UsageError
+from iadg.methods import METHODS, Mark, Method, Settings
 from iadg.training.recipe import PACKAGED, load_recipe, parse_overrides
 
 
@@ -41,6 +46,8 @@ def test_a_recipe_as_users_type_it(tmp_path, encoding):
         ("crops=[9]", "less than or equal to 4.5"),
         ("crops=[1,", "not valid YAML"),
         ("image_size=100", "multiple of 8"),
+        ("method=mine", "add your own with --plugin"),
+        ("floor=2", "less than 1"),
         ("style=none", "whitening=none too"),
         ("lr=!!python/object/apply:print [1]", "not valid YAML"),
     ],
@@ -49,3 +56,41 @@ def test_a_wrong_setting_gets_one_line(setting, message):
     with pytest.raises(UsageError, match=message) as error:
         load_recipe("paper", parse_overrides([setting]))
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("accurate", "7960d0e9"), ("frozen", "26a4840b"), ("narrow", "56172460"), ("ssdg", "0878c0f5")],
+)
+def test_finished_benchmark_runs_keep_their_settings(name, key):
+    """A new key needs Mark.ADDED, and a default that changes nothing."""
+    text = json.dumps(load_recipe(name).deciding_keys(), sort_keys=True)
+    assert hashlib.sha256(text.encode()).hexdigest()[:8] == key
+
+
+def test_alignment_still_chooses_the_method():
+    assert load_recipe("binary", {"alignment": "SSDG", "name": "ssdg"}) == load_recipe("ssdg")
+    assert load_recipe("ssdg", {"alignment": "none", "name": "binary"}) == load_recipe("binary")
+
+
+def test_another_method_leaves_the_first_ones_settings_behind():
+    assert "style" not in dict(load_recipe("narrow", {"method": "SAFAS"}))
+    with pytest.raises(UsageError, match="`bank_size` is not a setting of method=safas"):
+        load_recipe("safas", {"bank_size": 8})
+    assert load_recipe("safas", {"bank_size": 8}, lenient=True) == load_recipe("safas")
+
+
+def test_an_unmarked_setting_gets_every_precaution():
+    with mock.patch.dict(METHODS):
+
+        class Mine(Method):
+            name = "mine"
+
+            class Settings(Settings):
+                folder: str = "/home/Me"
+                switch: bool = False
+
+        recipe = load_recipe("paper", {"method": "mine", "folder": "/home/You", "switch": True})
+    assert recipe.deciding_keys().items() >= {"method": "mine", "folder": "/home/You", "switch": True}.items()
+    assert not any(recipe.marked(mark) & {"folder", "switch"} for mark in Mark)
+    assert recipe.public_keys().keys() & {"folder", "switch", "weights", "teacher"} == {"switch"}

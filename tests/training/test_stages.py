@@ -45,7 +45,7 @@ def teacher(live_only, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def student(domains, teacher, tmp_path_factory):
-    settings = TINY | {"teacher": str(teacher), "unsure": [0.5, 1]}
+    settings = TINY | {"teacher": str(teacher), "unsure": [0.5, 1], "floor": 0.4}
     return train(domains[1], tmp_path_factory.mktemp("student"), "fast", settings).parent
 
 
@@ -93,6 +93,9 @@ def test_a_run_with_two_stages_exports_without_its_teacher(teacher, student, cro
         moved.rename(teacher)
     scores = (iadg.load(model, "float32").score_crops(crops) for model in (student, tmp_path / "again.onnx"))
     np.testing.assert_allclose(*scores, atol=1e-4)
+    # Without the spread of both stages, it could not be given to --from.
+    trained, again = (ModelParts(model).info for model in (student, tmp_path / "again.onnx"))
+    assert (len(again.spread), again.spread, again.floor) == (2, trained.spread, 0.4)
 
 
 def test_a_run_that_starts_from_two_stages_keeps_the_second(student, domains, tmp_path):
@@ -114,6 +117,7 @@ def test_fine_tuning_a_file_on_live_frames(student, live_only, crops, run_cli, t
 
     old, new = iadg.load(student), iadg.load(tmp_path / "run")
     assert (new.info.terms, new.info.provenance["tuned_from"]["model"]) == ("Credit us.", old.digest)
+    assert new.info.floor == 0.4
     assert np.abs(new.score_crops(crops) - old.score_crops(crops)).max() > 0.01
 
     again = run_cli("train", live_only, "--from", student / "model.onnx", "--out", tmp_path / "run")

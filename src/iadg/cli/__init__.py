@@ -23,6 +23,7 @@ from iadg.cli import (
     train,
 )
 from iadg.errors import IadgError, UsageError, printable
+from iadg.plugins import plugin_errors
 
 app = typer.Typer(
     help="Face anti-spoofing: is this a live face, or a print or a screen?",
@@ -69,7 +70,8 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
         notes.setLevel(logging.INFO)
         notes.addHandler(handler)
         try:
-            command(**arguments)
+            with plugin_errors():
+                command(**arguments)
         except BrokenPipeError:
             raise  # typer ends quietly, as `| head` expects
         except KeyboardInterrupt:

@@ -8,6 +8,7 @@ import typer
 from iadg.cli import options
 from iadg.cli.evaluate import print_notes, print_table
 from iadg.errors import printable
+from iadg.plugins import load_plugins
 
 Bpcer = Annotated[
     float | None,
@@ -28,8 +29,10 @@ def calibrate(
     layout: options.Layout = None,
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Set a model's threshold from your own recordings, with or without attacks."""
+    load_plugins(plugins)
     from iadg import evaluation
     from iadg.datasets import DataOptions
     from iadg.metrics.display import comparison

@@ -11,6 +11,7 @@ import typer
 
 from iadg.cli import options
 from iadg.errors import printable
+from iadg.plugins import load_plugins
 
 
 class LevelChoice(StrEnum):
@@ -44,8 +45,10 @@ def evaluate(
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
+    plugins: options.Plugins = None,
 ) -> None:
     """Score labelled data with a model, and write its error rates and a report."""
+    load_plugins(plugins)
     from iadg import evaluation
     from iadg.datasets import DataOptions
     from iadg.loading import load

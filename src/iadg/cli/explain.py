@@ -7,6 +7,7 @@ import typer
 
 from iadg.cli import options
 from iadg.errors import printable, require_extra
+from iadg.plugins import load_plugins
 
 
 def explain(
@@ -20,9 +21,11 @@ def explain(
     layout: options.Layout = None,
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Draw a run's features, styles, covariances, Grad-CAM and depth."""
     require_extra("train")
+    load_plugins(plugins)
     from iadg.datasets import DataOptions
     from iadg.experiments.explain import explain
 

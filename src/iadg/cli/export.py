@@ -9,6 +9,7 @@ from iadg.cli import options
 from iadg.cli.calibrate import Overwrite
 from iadg.cli.evaluate import print_notes
 from iadg.errors import UsageError, printable, require_extra
+from iadg.plugins import load_plugins
 
 
 def export(
@@ -24,11 +25,13 @@ def export(
     layout: options.Layout = None,
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Write a run's model as one ONNX file, checked against its source."""
     if apcer is not None and int8 is None:
         raise UsageError("--apcer goes with --int8; to set only the threshold, use `iadg calibrate`")
     require_extra("train")
+    load_plugins(plugins)
     from iadg.datasets import DataOptions
     from iadg.training import deploy
 

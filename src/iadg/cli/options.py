@@ -51,7 +51,15 @@ Recipe = Annotated[
     typer.Option(
         "--recipe",
         metavar="NAME|FILE",
-        help="accurate, fast, paper, narrow, another of the manual's, or YAML.",
+        help="A recipe of the manual, such as accurate or narrow, or YAML.",
+    ),
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE",
+        help="Run this Python file to add a method, backbone or reader. May be repeated.",
     ),
 ]
 Settings = Annotated[

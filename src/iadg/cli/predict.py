@@ -9,6 +9,7 @@ import typer
 
 from iadg.cli import options
 from iadg.errors import printable
+from iadg.plugins import load_plugins
 from iadg.progress import track
 
 if TYPE_CHECKING:
@@ -32,8 +33,10 @@ def predict(
     precision: options.Precision = options.PrecisionChoice.auto,
     device: options.Device = "cpu",
     seconds: Annotated[int, typer.Option(min=1, max=30, help="How long to watch a camera.")] = 3,
+    plugins: options.Plugins = None,
 ) -> None:
     """Judge pictures, videos or a camera: live, spoof or no_face. Exits with 0 only if all are live."""
+    load_plugins(plugins)
     from iadg.inference.inputs import list_inputs, predict_inputs
     from iadg.loading import load
 

@@ -11,6 +11,7 @@ import typer
 from iadg.cli import options
 from iadg.cli.evaluate import print_table
 from iadg.errors import printable, require_extra
+from iadg.plugins import load_plugins
 
 
 def train(
@@ -27,9 +28,11 @@ def train(
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
+    plugins: options.Plugins = None,
 ) -> None:
     """Fine-tune a bundled model on your recordings, or train a recipe's network."""
     require_extra("train")
+    load_plugins(plugins)
     from iadg import training
     from iadg.datasets import DataOptions
     from iadg.training.comparison import as_table

@@ -75,7 +75,7 @@ class Method(nn.Module):
                 raise UsageError(
                     f"a method's name is in lower-case letters, digits, _ and -, not {cls.name!r}"
                 )
-            register(METHODS, "method", cls.name, cls)
+            _register(cls)
 
     def __init__(self, network: LivenessNetwork, settings: Any, sources: int) -> None:
         super().__init__()
@@ -132,3 +132,12 @@ class Method(nn.Module):
     def stored_name(self, name: str) -> str:
         """What a checkpoint calls a parameter or buffer."""
         return name
+
+
+def _register(method: type[Method]) -> None:
+    if method.__module__.startswith("iadg."):  # also when a plugin is the first to import it
+        METHODS[method.name] = method
+    elif method.name in METHODS and METHODS[method.name].__module__.startswith("iadg."):
+        raise UsageError(f"iadg already has a method named `{method.name}`")
+    else:
+        register(METHODS, "method", method.name, method)

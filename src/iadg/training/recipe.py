@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -62,10 +62,9 @@ class Recipe:
             keys = _merged(layers, lenient)
             method = METHODS[keys["method"]]
             groups = {name: _group(kind, keys) for name, kind in cls.SHARED.items()}
-            origins = (
-                plugin_behind(METHODS, method.name),
-                plugin_behind(BACKBONES, groups["network"].backbone),
-            )
+            lineage = [vars(kind)["name"] for kind in reversed(method.__mro__) if "name" in vars(kind)]
+            origins = [plugin_behind(METHODS, name) for name in lineage]
+            origins.append(plugin_behind(BACKBONES, groups["network"].backbone))
             return cls(
                 **groups,
                 method=method.name,
@@ -179,14 +178,16 @@ def check_keys(keys: Mapping[str, Any], source: StrPath) -> None:
     _merged_or_refused([keys], source, lenient=True)
 
 
-def _merged_or_refused(layers: Any, source: StrPath, lenient: bool = False) -> dict[str, Any]:
+def _merged_or_refused(
+    layers: Iterable[Mapping[str, Any]], source: StrPath, lenient: bool = False
+) -> dict[str, Any]:
     try:
         return _merged(layers, lenient)
     except ValueError as error:
         raise UsageError(f"recipe {source}: {error}") from None
 
 
-def _merged(layers: Any, lenient: bool) -> dict[str, Any]:
+def _merged(layers: Iterable[Mapping[str, Any]], lenient: bool) -> dict[str, Any]:
     """A layer that chooses another method leaves the settings of the earlier one behind."""
     keys: dict[str, Any] = {"method": _DEFAULT_METHOD}
     for layer in map(_respelt, layers):

@@ -1,0 +1,3 @@
+# GAC-FAS on the binary CNN, with the schedule of `paper`.
+base: binary
+method: gacfas

@@ -1,0 +1,3 @@
+# SA-FAS on the binary CNN, with the schedule of `paper`.
+base: binary
+method: safas
