@@ -23,6 +23,7 @@ from filelock import FileLock
 from iadg.errors import IadgError, UsageError
 from iadg.experiments import cluster, execution, worker
 from iadg.experiments.benchmarking import benchmark
+from iadg.plugins import load_plugins
 
 
 @contextmanager
@@ -66,6 +67,52 @@ def test_jobs_give_the_same_table_and_leave_nothing_behind(cameras, tmp_path, ru
     assert (tmp_path / "1/leave-one-out.csv").read_text() == (tmp_path / "2/leave-one-out.csv").read_text()
     assert not [child for child in psutil.Process().children() if "spawn_main" in str(child.cmdline())]
     assert os.environ.get("OMP_NUM_THREADS") == threads
+
+
+PLUGIN = """
+from iadg.methods import Method, Settings
+
+class Mine(Method):
+    name = "mine"
+
+    class Settings(Settings):
+        table: str = ""
+
+    def losses(self, batch, progress):
+        log_odds = self.network.classifier.decide(self.network.embed(batch.features))
+        return {{"classification": batch.mean(batch.cross_entropy(log_odds))}}
+
+    def end_epoch(self):
+        return {{"edition": {}}}
+"""
+
+
+def test_an_edited_plugin_makes_a_new_run_on_a_worker_that_stays(own, cameras, tmp_path, tiny, run_cli):
+    plugin, recipe, out = tmp_path / "mine.py", tmp_path / "mine.yaml", tmp_path / "out"
+    recipe.write_text(json.dumps(tiny | {"method": "mine", "epochs": 1, "table": str(tmp_path / "table")}))
+
+    def editions(edition, table):
+        plugin.write_text(PLUGIN.format(edition))
+        (tmp_path / "table").write_text(table)
+        options = [
+            "--target=phone",
+            "--recipe",
+            recipe,
+            "--plugin",
+            plugin,
+            "--scheduler",
+            own.scheduler_address,
+        ]
+        assert run_cli("benchmark", *cameras[:2], "--out", out, *options).exit_code == 0
+        return sorted(json.loads(log.read_text())["edition"] for log in out.glob("runs/*/log.jsonl"))
+
+    try:
+        assert [editions(1, "a"), editions(1, "a"), editions(2, "a")] == [[1], [1], [1, 2]]
+        assert editions(2, "b") == [1, 2, 2]
+        with pytest.raises(UsageError, match="--set table: no row's method"):
+            benchmark(cameras[:2], out, "binary", {"table": "other"})
+    finally:
+        load_plugins(())
 
 
 def test_ctrl_c_stops_the_run_on_the_cluster(own, cameras, tmp_path, tiny):

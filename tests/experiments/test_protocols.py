@@ -128,7 +128,7 @@ def test_the_papers_rows_are_quoted_on_the_standard_sets_alone(standard, tmp_pat
 
 
 def test_ablations_default_to_the_papers_target(standard, tmp_path, monkeypatch):
-    monkeypatch.setattr("iadg.experiments.benchmarking.work_through", lambda *_: (run for run in ()))
+    monkeypatch.setattr("iadg.experiments.grid.work_through", lambda *_: (run for run in ()))
     (table,) = ablate(list(standard.values()), tmp_path, [3])
     assert table.columns == ["I&C&M → O"]
     quoted = [row.cells[0]["eer"].mean for row in table.sections[2].rows if row.quoted]

@@ -74,7 +74,7 @@ def test_there_is_no_interval_where_the_seeds_do_not_differ(seeds):
 
 
 def test_the_rows_that_ablations_are_set_against(cameras, tmp_path, monkeypatch):
-    monkeypatch.setattr("iadg.experiments.benchmarking.work_through", lambda *_: (run for run in ()))
+    monkeypatch.setattr("iadg.experiments.grid.work_through", lambda *_: (run for run in ()))
 
     def references(**options):
         tables = ablate(cameras[:2], tmp_path, [3, 7], **options)

@@ -9,6 +9,7 @@ import typer
 from iadg.cli import options
 from iadg.cli.evaluate import LevelChoice
 from iadg.errors import printable, require_extra
+from iadg.plugins import load_plugins
 
 if TYPE_CHECKING:
     from iadg.experiments.tabulating import Table
@@ -100,9 +101,11 @@ def benchmark(
     layout: options.Layout = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
+    plugins: options.Plugins = None,
 ) -> None:
     """Compare methods on datasets that they were not trained on."""
     require_extra("train")
+    load_plugins(plugins)
     from iadg.datasets import DataOptions
     from iadg.experiments import benchmarking
     from iadg.training.recipe import parse_overrides
@@ -157,9 +160,11 @@ def ablate(
     layout: options.Layout = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
+    plugins: options.Plugins = None,
 ) -> None:
     """Run the paper's ablations, Tables 3 to 7."""
     require_extra("train")
+    load_plugins(plugins)
     from iadg.datasets import DataOptions
     from iadg.experiments import benchmarking, paper
     from iadg.training.recipe import parse_overrides

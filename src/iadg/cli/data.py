@@ -7,6 +7,7 @@ import typer
 
 from iadg.cli import options
 from iadg.errors import printable
+from iadg.plugins import load_plugins
 
 
 def prepare(
@@ -18,8 +19,10 @@ def prepare(
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
     frames: options.Frames = 16,
+    plugins: options.Plugins = None,
 ) -> None:
     """Turn pictures and videos into face crops and depth maps."""
+    load_plugins(plugins)
     from iadg import datasets
     from iadg.datasets.census import summary
     from iadg.datasets.preparing import PREVIEW

@@ -1,40 +1,33 @@
 """The paper's tables: methods against each other (1 and 2), and the method against its parts (3 to 7)."""
 
-import logging
-from collections.abc import Collection, Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from iadg.datasets import DataOptions
-from iadg.errors import IadgError, UsageError
+from iadg.errors import UsageError
 from iadg.evaluation.scoring import distinct_paths
 from iadg.experiments import paper
 from iadg.experiments.domains import SPLITS, Domain, Splits, list_domains, named
-from iadg.experiments.execution import Kept, attempt
 from iadg.experiments.finished import FinishedModel
-from iadg.experiments.formats import SUFFIXES, write_formats
-from iadg.experiments.identity import RUNS, Contender, Outcome, Run, with_seed
+from iadg.experiments.formats import SUFFIXES
+from iadg.experiments.grid import complete, runs_of
+from iadg.experiments.identity import RUNS, Contender
 from iadg.experiments.probes import PROBES, Probe
 from iadg.experiments.protocols import (
     FINISHED,
     NAMED_SOURCES,
     PROTOCOLS,
-    Plan,
-    Trial,
     plan_finished,
     plan_protocol,
 )
-from iadg.experiments.tabulating import Grid, Progress, Table, tabulate
+from iadg.experiments.tabulating import Grid, Table
 from iadg.files import StrPath, as_list, output_folder
 from iadg.inference.finder import check_face_rule
 from iadg.metrics import Level
 from iadg.metrics.scores import check_level
-from iadg.training.recipe import Recipe, check_keys, load_recipe, starts_from_a_file
-
-log = logging.getLogger(__name__)
+from iadg.training.recipe import Recipe, check_keys, known_keys, load_recipe, starts_from_a_file
 
 _STEMS = (*PROTOCOLS, NAMED_SOURCES, FINISHED, *(f"table{number}" for number in paper.ABLATIONS))
 _WRITES = (RUNS, *(stem + suffix for stem in _STEMS for suffix in SUFFIXES))
@@ -75,6 +68,7 @@ def benchmark(
     for source in recipes:
         method = _method(source, overrides or {})
         methods[method.name if methods.get(method.name, method) == method else str(source)] = method
+    _check_used(overrides or {}, methods.values())
     for model in (FinishedModel.of(source, face) for source in models):
         methods[model.name if methods.get(model.name, model) == model else f"{model.name} (model)"] = model
     against = _against(list(methods), _chosen_reference(reference, methods) or next(iter(methods)))
@@ -90,12 +84,12 @@ def benchmark(
             plan = plan_finished(named(domains, targets) or domains, splits, options, as_predict)
         else:
             plan = plan_protocol(domains, protocol, sources, targets, splits, options, folds, extras)
-        runs = _runs(methods, plan, seeds, folder, deployable_only)
+        runs = runs_of(methods, plan, seeds, folder, deployable_only)
         grid = Grid(
             plan.name, plan.title, plan, runs, {**paper.COMPARED, **paper.LATER}, against, deployable_only
         )
         # `predict` gives a verdict on each file, and verdicts are not averaged.
-        return _complete([grid], folder, "frame" if as_predict else level, jobs, scheduler)[0]
+        return complete([grid], folder, "frame" if as_predict else level, jobs, scheduler)[0]
 
 
 def ablate(
@@ -138,14 +132,14 @@ def ablate(
                 f"table{number}",
                 f"Table {number}, {paper.ABLATIONS[number]}",
                 plan,
-                _runs(methods, plan, seeds, folder, deployable_only),
+                runs_of(methods, plan, seeds, folder, deployable_only),
                 {variant.label: {paper.ABLATED: variant.quoted} for variant in paper.VARIANTS[number]},
                 _against(list(methods), reference if reference in methods else paper.reference_of(number)),
                 deployable_only,
             )
             for number, methods in rows.items()
         ]
-        return _complete(grids, folder, level, jobs, scheduler)
+        return complete(grids, folder, level, jobs, scheduler)
 
 
 def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) -> dict[str, Recipe]:
@@ -153,7 +147,8 @@ def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) 
     if table not in paper.ABLATIONS:
         raise UsageError(f"Table {table} is no ablation; choose from {', '.join(map(str, paper.ABLATIONS))}")
     base, rows = _trained_anew(recipe, overrides), {}
-    if base.probe_share == 1 or "whitening" not in dict(base):
+    _check_used(overrides, [base])
+    if base.network.probe_share == 1 or not paper.VARIANTS[table][0].parts.keys() <= dict(base).keys():
         raise UsageError(f"{base.name} has none of the heads that the tables switch; try --recipe frozen")
     for variant in paper.VARIANTS[table]:
         changes = variant.changes(base)
@@ -222,91 +217,13 @@ def _method(source: StrPath, overrides: Mapping[str, Any]) -> Recipe | Probe:
     if (name := str(source).lower()) not in PROBES:
         return _trained_anew(source, overrides)
     check_keys(overrides, name)
-    recipe = load_recipe("paper", {k: v for k, v in overrides.items() if k in ("val_fraction", "seed")})
-    return Probe(name, recipe.val_fraction, recipe.seed)
+    keys = [field.name for field in fields(Probe) if field.name != "name"]
+    recipe = load_recipe("paper", {key: overrides[key] for key in keys if key in overrides})
+    return Probe(name, **{key: getattr(recipe, key) for key in keys})
 
 
-def _runs(
-    methods: Mapping[str, Contender], plan: Plan, seeds: int, out: Path, deployable_only: bool
-) -> list[dict[str, list[Run]]]:
-    for method in methods.values():
-        if isinstance(method, Recipe):
-            method.check_sources(min(len(trial.sources) for trial in plan.trials))
-    # A finished model has one run for each target, whatever the folds and the seeds.
-    alone = [
-        Trial.of([], {c: t})
-        for trial in plan.trials
-        for c, t in zip(trial.columns, trial.targets, strict=True)
-    ]
-
-    def run_of(method: Recipe | Probe, trial: Trial, step: int) -> Run:
-        run = Run(with_seed(method, (method.seed + step) % 2**32), trial, out)
-        # A run that was watched has all that an unwatched one would have.
-        unwatched = deployable_only and isinstance(method, Recipe) and not run.load()
-        return replace(run, watched=False) if unwatched else run
-
-    finished = {
-        label: [Run(method, trial, out) for trial in alone]
-        for label, method in methods.items()
-        if isinstance(method, FinishedModel)
-    }
-    return [
-        {
-            label: finished[label]
-            if isinstance(method, FinishedModel)
-            else [run_of(method, trial, step) for trial in plan.trials]
-            for label, method in methods.items()
-        }
-        for step in range(seeds)
-    ]
-
-
-def work_through(
-    runs: Sequence[Run], jobs: int, scheduler: str | None
-) -> Generator[tuple[Run, Outcome], None, None]:
-    """Starts them in order, and yields each as it ends."""
-    if runs and (scheduler or min(jobs, len(runs)) > 1):
-        from iadg.experiments.cluster import work_on_cluster  # Dask takes a second to import
-
-        yield from work_on_cluster(runs, min(jobs, len(runs)), scheduler)
-    else:
-        kept = Kept()
-        yield from ((run, attempt(run, kept)) for run in runs)
-
-
-def _complete(
-    grids: Sequence[Grid], folder: Path, level: Level, jobs: int, scheduler: str | None
-) -> list[Table]:
-    """Seed by seed, with the tables rewritten after each run, so that stopping early loses little."""
-    runs: dict[str, Run] = {}
-    for seed in zip(*(grid.runs for grid in grids), strict=True):
-        for run in (run for rows in seed for row in rows.values() for run in row):
-            runs.setdefault(run.key, run)
-    progress = Progress({key: result for key, run in runs.items() if (result := run.load())})
-    waiting = [run for run in runs.values() if not progress.ended(run)]
-    for overlap in grids[0].plan.overlaps:
-        log.warning("%s", overlap)
-    log.info("%d runs, of which %d are already finished", len(runs), len(progress.results))
-
-    def write() -> list[Table]:
-        tables = [tabulate(grid, progress, level) for grid in grids]
-        for table in tables:
-            write_formats(table, folder)
-        return tables
-
-    tables = write()
-    with closing(work_through(waiting, jobs, scheduler)) as ending:
-        for count, (run, outcome) in enumerate(ending, len(progress.results) + 1):
-            if not isinstance(outcome, str):
-                progress.results[run.key] = outcome
-                log.info("run %d/%d finished: %s (%s)", count, len(runs), run, run.folder)
-            else:
-                progress.failures[run.key] = outcome
-                log.warning("run %d/%d failed: %s: %s", count, len(runs), run, outcome)
-            tables = write()
-    for failure in progress.failures.values():
-        raise IadgError(
-            f"{len(progress.failures)} of {len(runs)} runs failed, and the tables in {folder} have gaps; "
-            f"the first: {failure}"
-        )
-    return tables
+def _check_used(overrides: Mapping[str, Any], rows: Iterable[Contender]) -> None:
+    """A row passes over the keys of other methods, but a key that every row passes over is a mistake."""
+    if trained := [dict(row) for row in rows if isinstance(row, Recipe)]:
+        for key in (overrides.keys() & known_keys()).difference(*trained):
+            raise UsageError(f"--set {key}: no row's method has that setting")

@@ -22,6 +22,7 @@ from iadg.experiments import worker
 from iadg.experiments.identity import Outcome, Run
 from iadg.files import write_whole
 from iadg.parallel import usable_cores
+from iadg.plugins import loaded_plugins
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,9 @@ class _Dispatch:
         self._deaths: Counter[Run] = Counter()
         token, token_file = uuid.uuid4().hex, runs[0].out / ".iadg-command"
         write_whole(token_file, token)
-        self._terms = worker.Terms(token, token_file, Path.cwd(), worker.CODE_DIGEST, quiet=local)
+        self._terms = worker.Terms(
+            token, token_file, Path.cwd(), worker.CODE_DIGEST, loaded_plugins(), quiet=local
+        )
 
     def outcomes(self) -> Iterator[tuple[Run, Outcome]]:
         try:

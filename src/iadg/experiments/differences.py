@@ -29,4 +29,4 @@ def paired_difference(values: Sequence[float], reference: Sequence[float], seeds
     if np.ptp(by_seed) < 1e-12:
         return Difference(mean)
     reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) * stats.sem(by_seed))
-    return Difference(mean, mean - reach, mean + reach)
+    return Difference(mean, max(-1.0, mean - reach), min(1.0, mean + reach))

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +39,14 @@ def settings_of(method: Contender) -> dict[str, Any]:
     if isinstance(method, FinishedModel):
         return {"model": file_digest(str(method.path)), "face": method.face}
     settings = method.deciding_keys()
+    for key, value in (own := method.method_settings):
+        # Unlike Path.is_file, this takes text of any length.
+        if key in settings and own.is_free_text(key) and isfile(str(value)):  # noqa: PTH113
+            settings[key] = file_digest(str(value))
     if method.teacher:
         settings["teacher"] = ModelParts(method.teacher).digest
     if (weights := Path(method.weights, "model.safetensors")).is_file():
-        with weights.open("rb") as file:
-            settings["weights"] = hashlib.file_digest(file, "sha256").hexdigest()
+        settings["weights"] = file_digest(str(weights))
     return settings
 
 

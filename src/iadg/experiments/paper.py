@@ -79,10 +79,15 @@ class Variant:
     whitening: str = "aiaw"
     ratio: float | None = None
 
+    @property
+    def parts(self) -> dict[str, Any]:
+        return {"kernel": self.kernel, "style": self.style, "whitening": self.whitening}
+
     def changes(self, base: Recipe) -> dict[str, Any]:
-        parts = {"kernel": self.kernel, "style": self.style, "whitening": self.whitening}
+        if self.ratio is None:
+            return self.parts
         # Rounded, so that 1:0.2 is the very number that the other tables train with.
-        return parts if self.ratio is None else parts | {"k_spoof": round(base.k_live * self.ratio, 12)}
+        return self.parts | {"k_spoof": round(base.k_live * self.ratio, 12)}
 
 
 # Table 7 prints this HTER as 8.6, and every other table as 8.86.

@@ -15,6 +15,7 @@ from iadg.experiments.paper import LATER, LATER_SOURCE, Quoted
 from iadg.experiments.protocols import Plan
 from iadg.metrics import Level
 from iadg.metrics.figures import CONFIDENCE
+from iadg.training.recipe import Recipe
 
 MEAN = "Mean"
 _KINDS = {
@@ -166,6 +167,9 @@ def tabulate(grid: Grid, progress: Progress, level: Level) -> Table:
             f"rows marked (quoted) are copied from {origin}, and were not measured here; "
             "their video lists, crops and choice of checkpoint differ from these"
         )
+        for label, method in zip(grid.runs[0], methods, strict=True):
+            if isinstance(method, Recipe) and (published := method.method_class.published_as) in quoted:
+                notes.append(f"the row {label} is the method of {published}, on its recipe's network")
     notes = list(map(sentence, dict.fromkeys(notes)))
     runs = [
         {

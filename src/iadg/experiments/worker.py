@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from distributed import Worker, get_worker
 
 import iadg
-from iadg.errors import UsageError, require_extra
+from iadg.errors import IadgError, UsageError, require_extra
+from iadg.plugins import Plugin, load_plugins
 
 if TYPE_CHECKING:
     from iadg.experiments.execution import Kept
@@ -35,6 +36,7 @@ class Terms:
     folder: Path
     """Where the command's relative paths start."""
     code: str
+    plugins: tuple[Plugin, ...]
     quiet: bool
     """Whether the worker shares the command's terminal, on which it must not draw."""
 
@@ -70,9 +72,10 @@ def carry_out(terms: Terms, gpu: int, pickled_run: bytes) -> "Outcome":
     ):
         try:
             _check_terms(terms)
+            load_plugins(terms.plugins)  # and unloads those of earlier commands
             run = pickle.loads(pickled_run)
             _check_files(run)
-        except UsageError as error:
+        except IadgError as error:
             raise UsageError(f"the worker {worker.address}: {error}") from None
         from iadg.experiments.execution import Kept, attempt
 
@@ -114,6 +117,9 @@ def _check_files(run: "Run") -> None:
                 f"it cannot see {data.folder}, which holds {data.name}; "
                 "`iadg prepare` the data onto a shared disk, or set IADG_CACHE to one"
             )
+        for sample in data.samples if run.as_predict else ():
+            if sample.digest and not Path(sample.record.path).is_file():
+                raise UsageError(f"it cannot see {sample.record.path}; put the data on a shared disk")
     if settings_of(run.method) != run.identity["settings"]:
         raise UsageError(f"a file that {run.method.name} names is missing or different there")
 

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from iadg.errors import IadgError, UsageError
-from iadg.files import write_whole
+from iadg.files import check_format, write_whole
 from iadg.methods import Method
 from iadg.nn.network import LivenessNetwork
 from iadg.plugins import require_plugins
@@ -92,8 +92,7 @@ class Checkpoint:
         try:
             with safe_open(path, "pt") as file:
                 facts = json.loads(file.metadata()["iadg"])
-                if (version := facts.pop("format_version")) > FORMAT_VERSION:
-                    raise IadgError(f"{path} has format {version}, newer than this iadg reads: upgrade iadg")
+                check_format(path, facts.pop("format_version"), FORMAT_VERSION)
                 require_plugins(facts["provenance"].get("plugins", ()), run, edited_plugins_ok)
                 checkpoint = cls(Recipe.of(facts.pop("recipe"), source=f"of {run}"), **facts)
                 for key in file.keys():  # noqa: SIM118 (not a dict)

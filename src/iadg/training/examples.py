@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from iadg.datasets.memory import Memory
 from iadg.datasets.splits import Pair
 from iadg.faces import CropRule, Patch, crop, crop_depth
 from iadg.parallel import ordered_map
@@ -17,8 +18,6 @@ from iadg.training.augment import recapture, reframe
 from iadg.training.groups import DataSettings
 from iadg.training.stages import Teacher
 
-# Decoded patches that stay in memory: all of a few thousand frames.
-_KEPT_BYTES = 3 * 2**30
 _FLAT = np.zeros((1, 1), np.uint8)
 _SIMULATED_KINDS = {"replay": 0.54, "print": 0.4, "drawing": 0.04, "nothing": 0.02}
 
@@ -67,8 +66,8 @@ class Examples:
         for source in dict.fromkeys(source for source, _ in pairs):
             for rule in self._rules(taught=teacher is not None):
                 source.check_holds(rule)
-        self._free_bytes = _KEPT_BYTES if keep_decoded or settings.simulate else 0
-        self._kept: dict[int, tuple[Patch, np.ndarray | None]] = {}
+        memory, sources = Memory(), {source for source, _ in pairs}
+        self._kept = {s: memory.holding(s) for s in sources} if keep_decoded or settings.simulate else {}
         self._rooms = sorted(
             (_mark(*self._seed(place)), place) for place, p in enumerate(pairs) if is_live(p)
         )
@@ -147,13 +146,9 @@ class Examples:
         return zlib.crc32(sample.digest.encode()), sample.frame
 
     def _read(self, place: int) -> tuple[Patch, np.ndarray | None]:
-        if (read := self._kept.get(place)) is None:
-            source, sample = self.pairs[place]
-            read = source.patch(sample), source.depth(sample) if self._read_depth else None
-            if self._free_bytes > 0:
-                self._kept[place] = read
-                self._free_bytes -= read[0].pixels.nbytes
-        return read
+        source, sample = self.pairs[place]
+        source = self._kept.get(source, source)
+        return source.patch(sample), source.depth(sample) if self._read_depth else None
 
 
 def _mark(*numbers: int) -> int:
