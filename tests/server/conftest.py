@@ -1,18 +1,37 @@
 import io
+import shutil
+import subprocess
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import av
 import httpx
+import made_heads
 import numpy as np
 import pytest
+import redis
+import uvicorn
 from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 import iadg
 from iadg.server.app import create_app
 from iadg.server.limits import ServerLimits
 from iadg.server.running import http_server, listen
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--disable-quic",
+    "--use-fake-device-for-media-stream",
+]
+expect.set_options(timeout=20_000)
 
 
 class GatedModel(iadg.Model):
@@ -25,18 +44,60 @@ class GatedModel(iadg.Model):
         self.calls = []
         self.fault = None
 
-    def predict_or_raise(self, source, *args):
+    def predict_or_raise(self, source, *args, **options):
         self.calls.append(len(source))
         self.gate.wait(30)
         if self.fault:
             raise self.fault
-        return super().predict_or_raise(source, *args)
+        return super().predict_or_raise(source, *args, **options)
+
+
+class RedisServer:
+    """With Redis's own settings for saving, on a Unix socket in its folder."""
+
+    password = "hunter2"
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.url = f"unix://:{self.password}@{folder}/socket"
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        settings = f"--port 0 --unixsocket socket --requirepass {self.password} --rdbcompression no"
+        self.process = subprocess.Popen(
+            ["redis-server", *settings.split()], cwd=self.folder, stdout=subprocess.PIPE
+        )
+        assert any(b"ready to accept" in line.lower() for line in self.process.stdout)
+
+    def kill(self):
+        with self.process:
+            self.process.kill()
+
+
+@pytest.fixture(scope="module")
+def redis_server():
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not on PATH")
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        server = RedisServer(folder)
+        server.start()
+        yield server
+        server.kill()
 
 
 @contextmanager
-def running(model, api_key=None, **limits):
-    server = http_server(create_app(model, ServerLimits(**limits), api_key))
-    with listen("127.0.0.1", 0) as listener:
+def running(model, api_key=None, origins=(), redis_url=None, **limits):
+    server = http_server(create_app(model, ServerLimits(**limits), api_key, origins, redis_url))
+    with serving(server, listen("127.0.0.1", 0)) as client:
+        try:
+            yield client
+        finally:
+            model.gate.set()
+
+
+@contextmanager
+def serving(server, listener):
+    with listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()
@@ -45,7 +106,6 @@ def running(model, api_key=None, **limits):
                 client.get("/healthz")
                 yield client
         finally:
-            model.gate.set()
             server.should_exit = True
             thread.join()
 
@@ -60,6 +120,20 @@ def start(model):
     """Starts a server of `model` on a free loopback port, and gives a client of it."""
     with ExitStack() as stack:
         yield lambda **settings: stack.enter_context(running(model, **settings))
+
+
+@pytest.fixture
+def host():
+    """Serves another site's application."""
+    with ExitStack() as stack:
+        yield lambda app, listener: stack.enter_context(
+            serving(uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off")), listener)
+        )
+
+
+@pytest.fixture(scope="session")
+def serve():
+    return running
 
 
 @pytest.fixture(scope="module")
@@ -113,3 +187,41 @@ def until():
         pytest.fail("the condition never came true")
 
     return wait
+
+
+@pytest.fixture(scope="module")
+def camera_file(encode, tmp_path_factory):
+    """Chromium plays it in a loop, at 30 frames a second."""
+    path = tmp_path_factory.mktemp("camera") / "head.mjpeg"
+    path.write_bytes(b"".join(encode(made_heads.head(0, n / 30), "JPEG", quality=95) for n in range(94)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(camera_file):
+    if CHROMIUM is None:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=CHROMIUM, args=[*FLAGS, f"--use-file-for-fake-video-capture={camera_file}"]
+        )
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. Script errors, policy violations and requests to other servers fail the test."""
+    problems = []
+
+    def open_page(client, path="/", permissions=("camera",), embeds=None, **context):
+        origins = tuple(str(each.base_url) for each in (client, embeds) if each)
+        page = browser.new_context(permissions=permissions, **context).new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda note: "Content Security Policy" in note.text and problems.append(note.text))
+        page.on("request", lambda request: request.url.startswith(origins) or problems.append(request.url))
+        page.goto(origins[0] + path)
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        context.close()
+    assert not problems

@@ -237,7 +237,7 @@ def test_metrics_count_with_labels_that_clients_cannot_choose(start, photo):
     }
 
 
-@pytest.mark.parametrize("path", ["/", "/docs", "/static/check.js", "/healthz", "/nowhere"])
+@pytest.mark.parametrize("path", ["/", "/docs", "/static/page.js", "/healthz", "/nowhere"])
 def test_every_response_has_a_strict_policy(client, path):
     headers = client.get(path).headers
     sources = {word for rule in headers["Content-Security-Policy"].split(";") for word in rule.split()[1:]}

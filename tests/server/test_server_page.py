@@ -1,54 +1,12 @@
-"""The pages, in Chromium with a camera that shows the portrait."""
+"""The server's own pages, in Chromium."""
 
 import io
-import shutil
 
+import made_heads
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from playwright.sync_api import expect, sync_playwright
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--disable-quic",
-    "--use-fake-device-for-media-stream",
-]
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser(portrait, encode, tmp_path_factory):
-    camera = tmp_path_factory.mktemp("camera") / "portrait.mjpeg"
-    camera.write_bytes(b"".join(encode(portrait[y : y + 288, 128:], "JPEG", quality=95) for y in range(3)))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=[*FLAGS, f"--use-file-for-fake-video-capture={camera}"]
-        )
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. Script errors, policy violations and requests to other servers fail the test."""
-    problems = []
-
-    def open_page(client, path="/", permissions=("camera",), **context):
-        origin = str(client.base_url)
-        page = browser.new_context(permissions=permissions, **context).new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda note: "Content Security Policy" in note.text and problems.append(note.text))
-        page.on("request", lambda request: request.url.startswith(origin) or problems.append(request.url))
-        page.goto(origin + path)
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert not problems
+from playwright.sync_api import expect
 
 
 def choose(page, content, name="me.jpg"):
@@ -74,7 +32,7 @@ def drawn_box(page, picture_width):
     return np.array(edges) * picture_width / frame["width"]
 
 
-def test_a_rotated_photo_by_keyboard(visit, client, model, portrait):
+def test_a_rotated_photo_by_keyboard(visit, client, model, portrait, encode):
     exif, file = Image.Exif(), io.BytesIO()
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(portrait[:400])).save(file, "JPEG", exif=exif)
@@ -92,8 +50,13 @@ def test_a_rotated_photo_by_keyboard(visit, client, model, portrait):
     assert page.inner_text("#source") == name
     assert drawn_box(page, 512) == pytest.approx(expected.faces[0].box, abs=1)
 
+    assert page.locator("#advice li").count() == 0
+
+    choose(page, encode(portrait * 0.1))
+    expect(page.locator("#advice")).to_contain_text("Find more light.")
     choose(page, b"not a picture")
     expect_nothing_live(page, "Not checked")
+    assert page.locator("#advice li").count() == 0
     assert "not a readable" in page.inner_text("#reason").lower()
 
 
@@ -168,54 +131,42 @@ def test_a_late_answer_does_not_replace_a_newer_one(visit, client, photo):
     expect_nothing_live(page, "Not checked")
 
 
-def test_the_camera_never_leaves_a_stale_verdict(visit, start, model, portrait):
-    page = visit(start())
+def test_the_camera_never_leaves_a_stale_verdict(visit, start, model):
+    page = visit(start(api_key="s3cret"))
+    page.evaluate("window.WebSocket = class extends WebSocket { itself = (window.socket = this) }; 0")
     page.get_by_role("button", name="Use the camera").press("Space")
+    expect(page.locator("#reason")).to_contain_text("Enter the API key")
+    page.get_by_label("API key").fill("s3cret")
+    page.get_by_role("button", name="Use key").click()
+    page.get_by_role("button", name="Use the camera").click()
     expect_verdict(page, "Live")
-    x, y, width, height = model.predict(portrait[:288, 128:]).faces[0].box
-    assert drawn_box(page, 384) == pytest.approx([384 - x - width, y, width, height], abs=8)  # a mirror
+    x, y, width, height = model.predict(made_heads.head()).faces[0].box
+    assert drawn_box(page, 480) == pytest.approx([480 - x - width, y, width, height], abs=10)  # a mirror
 
-    page.context.set_offline(True)
+    page.evaluate("socket.close()")
     expect_nothing_live(page, "Not checked")
-    page.context.set_offline(False)
     expect_verdict(page, "Live")
 
     page.evaluate("camera.pause()")
+    expect(page.locator("#reason")).to_contain_text("Waiting for the camera")
     expect_nothing_live(page, "Checking…")
-    page.evaluate("camera.play()")
-    expect_verdict(page, "Live")
 
     track = page.evaluate_handle("camera.srcObject.getTracks()[0]")
-    page.get_by_role("button", name="Stop the camera").press("Enter")
-    expect_nothing_live(page, "Ready")
-    assert track.evaluate("(track) => track.readyState") == "ended"
-
-    page.get_by_role("button", name="Use the camera").click()
-    expect_verdict(page, "Live")
-    page.evaluate("camera.srcObject.getTracks()[0].dispatchEvent(new Event('ended'))")
+    track.evaluate("(track) => track.dispatchEvent(new Event('ended'))")
     expect_nothing_live(page, "Not checked")
     assert "disconnected" in page.inner_text("#reason")
+    assert track.evaluate("(track) => track.readyState") == "ended"
 
 
-STILL_CAMERA = """navigator.mediaDevices.getUserMedia = async () => {
-  const canvas = document.createElement("canvas"), pen = canvas.getContext("2d");
-  window.drawn = 0;
-  pen.fillStyle = "white";
-  setInterval(() => { pen.fillRect(0, 0, window.moving ? drawn : 9, 9); drawn += 1; }, 20);
-  return canvas.captureStream();
-}"""
-
-
-def test_a_camera_that_repeats_one_picture_gets_no_verdict(visit, client):
-    page, uploads = visit(client), []
-    page.on("request", lambda request: request.method == "POST" and uploads.append(request))
-    page.evaluate(f"() => {{ {STILL_CAMERA} }}")
-    page.get_by_role("button", name="Use the camera").click()
-    while page.evaluate("window.drawn ?? 0") < 40:
-        page.wait_for_timeout(100)
-    assert uploads == []
-    page.evaluate("window.moving = true")
-    expect_verdict(page, "No face")
+def test_the_guided_check_shows_its_result_and_best_frame(visit, client):
+    page = visit(client)
+    page.get_by_label("No head turns").check()
+    page.get_by_role("button", name="Guided check").click()
+    expect_verdict(page, "Live")
+    expect(page.locator("#source")).to_have_text("The best frame")
+    shown = page.evaluate("[...still.getContext('2d').getImageData(0, 300, 480, 1).data]")
+    row, sent = np.reshape(shown, (480, 4))[:, :3], made_heads.head()[300]
+    assert np.abs(row - sent).mean() < np.abs(row - sent[::-1]).mean() / 2  # not mirrored
 
 
 def test_a_refused_camera_says_so(visit, client):
@@ -241,7 +192,7 @@ def test_entering_the_key(visit, start, photo):
 
 def test_the_reference_shows_every_route(visit, client):
     page = visit(client, "/docs")
-    routes = ["POST /v1/predict", "GET /v1/info", "GET /metrics", "GET /healthz"]
+    routes = ["POST /v1/predict", "GET /v1/info", "GET /metrics", "POST /v1/sessions", "GET /healthz"]
     expect(page.locator("h2")).to_contain_text([*routes, "Failure", "Prediction"])
     described = page.locator("section").first.inner_text()
     assert all(word in described for word in ("file", "all | largest", "413", "50 MB", "503"))

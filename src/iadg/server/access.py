@@ -20,11 +20,9 @@ def key_checks(api_key: str | None) -> list[Any]:
         return []
     if not re.fullmatch(r"[!-~]+", api_key):
         raise UsageError("the API key must be visible ASCII characters, with no spaces, and not empty")
-    expected = _digest(api_key)
 
     async def check(bearer: _Bearer) -> None:
-        # Digests have one length, so the time taken does not tell the key's.
-        if bearer is None or not hmac.compare_digest(_digest(bearer.credentials), expected):
+        if bearer is None or not admits(api_key, bearer.credentials):
             raise HTTPException(
                 401,
                 "the API key is missing or wrong; send it as `Authorization: Bearer KEY`",
@@ -32,6 +30,11 @@ def key_checks(api_key: str | None) -> list[Any]:
             )
 
     return [Depends(check)]
+
+
+def admits(api_key: str | None, given: str) -> bool:
+    # Digests have one length, so the time taken does not tell the key's.
+    return api_key is None or hmac.compare_digest(_digest(given), _digest(api_key))
 
 
 def _digest(key: str) -> bytes:

@@ -1,6 +1,6 @@
 """The routes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,15 +12,24 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from iadg.errors import UsageError
 from iadg.inference import Model
 from iadg.media import Limits, MediaError, TooLargeError, holds_video
 from iadg.server import schema
 from iadg.server.access import key_checks
 from iadg.server.backlog import Workers
+from iadg.server.endings import Ending
 from iadg.server.envelope import Envelope, failure
 from iadg.server.limits import ServerLimits
 from iadg.server.monitoring import Monitor
+from iadg.server.origins import Origins
 from iadg.server.previews import preview
+from iadg.server.sessions.lifecycle import Sessions
+from iadg.server.sessions.redis_store import RedisStore
+from iadg.server.sessions.routes import backend_routes, browser_route
+from iadg.server.sessions.store import MemoryStore
+from iadg.server.sockets import Sockets
+from iadg.server.streaming import stream_route
 from iadg.server.uploads import Upload, check_headers, read_upload
 
 # A larger picture can take gigabytes to decode, however small its file, so those are judged one at a time.
@@ -29,12 +38,28 @@ _STATIC = Path(__file__).with_name("static")
 _PAGES = {"index.html": "/", "docs.html": "/docs"}
 # Not from `mimetypes`: some Windows registries call scripts plain text, which browsers will not run.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+# A browser runs another origin's module only with this header. The file is the same for everyone.
+_COMPONENT_HEADERS = {"iadg-check.js": {"Access-Control-Allow-Origin": "*"}}
 
 
-def create_app(model: Model, limits: ServerLimits | None = None, api_key: str | None = None) -> FastAPI:
+def create_app(
+    model: Model,
+    limits: ServerLimits | None = None,
+    api_key: str | None = None,
+    origins: Sequence[str] = (),
+    redis_url: str | None = None,
+) -> FastAPI:
+    """`origins` are the other sites that may embed the check. Without `redis_url`, sessions are in memory."""
+    if origins and api_key is None:
+        raise UsageError(
+            "allowing an origin needs an API key, or any visitor could open sessions and read scores; "
+            "set IADG_API_KEY"
+        )
     limits = limits or ServerLimits()
     workers = Workers(limits.queue)
     monitor = Monitor(lambda: workers.held)
+    sockets = Sockets(limits, Origins(origins), monitor)
+    sessions = Sessions(MemoryStore() if redis_url is None else RedisStore(redis_url), limits, api_key)
     app = FastAPI(
         title="iadg",
         version=version("iadg"),
@@ -42,14 +67,18 @@ def create_app(model: Model, limits: ServerLimits | None = None, api_key: str | 
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        exception_handlers=dict.fromkeys((HTTPException, MediaError, ClientDisconnect), _refuse),
+        exception_handlers=dict.fromkeys((HTTPException, MediaError, ClientDisconnect, Ending), _refuse),
     )
     app.add_middleware(Envelope, monitor=monitor)
-    app.include_router(
-        _api(model, limits, workers, monitor),
-        dependencies=key_checks(api_key),
-        responses=schema.failures({401: "The API key is missing or wrong."} if api_key else {}),
-    )
+    app.state.limits = limits
+    for router in (_api(model, limits, workers, monitor), backend_routes(sessions, limits, monitor)):
+        app.include_router(
+            router,
+            dependencies=key_checks(api_key),
+            responses=schema.failures({401: "The API key is missing or wrong."} if api_key else {}),
+        )
+    app.include_router(browser_route(model, sessions, limits, sockets, monitor))
+    app.include_router(stream_route(model, limits, sockets, api_key))
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", response_description="The model is loaded.")
@@ -68,7 +97,7 @@ def _api(model: Model, limits: ServerLimits, workers: Workers, monitor: Monitor)
     router = APIRouter()
     all_sizes = Limits(limits.megapixels * 1_000_000, limits.video_seconds, limits.images)
     usual_sizes = replace(all_sizes, pixels=min(all_sizes.pixels, _LARGE_PIXELS))
-    refusals = {
+    refusals: dict[int | str, str] = {
         408: f"The upload took over {limits.upload_seconds:g} s, or stalled for {limits.stall_seconds:g} s.",
         413: f"Over {limits.megabytes:g} MB, {limits.megapixels:g} megapixels, "
         f"{limits.images} pages or frames of a picture, "
@@ -111,7 +140,7 @@ def _api(model: Model, limits: ServerLimits, workers: Workers, monitor: Monitor)
 
     @router.get("/metrics", response_class=PlainTextResponse, response_description="Prometheus text format.")
     async def metrics() -> Response:
-        """Counts of requests and verdicts, response times, queue depth and memory."""
+        """Counts of requests, verdicts, sessions and frames, response times, queue depth and memory."""
         return Response(generate_latest(monitor.registry), media_type=CONTENT_TYPE_LATEST)
 
     return router
@@ -131,7 +160,9 @@ def _constant(file: Path) -> Callable[[], Awaitable[Response]]:
     content = file.read_bytes()
 
     async def send_file() -> Response:
-        return Response(content, media_type=_MEDIA_TYPES[file.suffix])
+        return Response(
+            content, headers=_COMPONENT_HEADERS.get(file.name), media_type=_MEDIA_TYPES[file.suffix]
+        )
 
     return send_file
 
@@ -139,6 +170,8 @@ def _constant(file: Path) -> Callable[[], Awaitable[Response]]:
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return failure(error.status_code, error.detail, error.headers)
+    if isinstance(error, Ending):
+        return failure(503, str(error), {"Retry-After": "1"})
     if isinstance(error, ClientDisconnect):
         return failure(499, "the client left")  # only the metrics see this
     return failure(413 if isinstance(error, TooLargeError) else 422, str(error))

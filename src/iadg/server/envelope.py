@@ -30,6 +30,12 @@ def failure(status: int, reason: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse(Failure(reason=reason).model_dump(), status, headers)
 
 
+def log_fault(error: Exception) -> None:
+    """Without the exception's own words, which could quote what the client sent."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger(__name__).error("a request failed with %s\n%s", type(error).__name__, where)
+
+
 class Envelope:
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
         self._app = app
@@ -47,9 +53,7 @@ class Envelope:
                 await failure(503, "the server is stopping")(scope, receive, send)
             return
         except Exception as error:
-            # Without the exception's own words, which could quote the upload.
-            where = "".join(traceback.format_tb(error.__traceback__))
-            logging.getLogger(__name__).error("a request failed with %s\n%s", type(error).__name__, where)
+            log_fault(error)
             if exchange.status is None:
                 await failure(500, "the server failed")(scope, exchange.receive, exchange.send)
         route = getattr(scope.get("route"), "path", "other")

@@ -14,6 +14,24 @@ class ServerLimits:
     """Requests held at once: uploading, waiting or being judged."""
     upload_seconds: float = 120
     stall_seconds: float = 10
-    """The longest silence within an upload."""
+    """The longest silence within an upload, or between frames."""
     images: int = 300
     """Pages or frames in one picture file."""
+    sessions: int = 1000
+    """Held at once, from opening until read or expired. Servers that share a Redis share the count."""
+    checks: int = 32
+    """Sessions whose browser is connected to this server."""
+    streams: int = 8
+    frame_megabytes: int = 2
+    frame_megapixels: int = 3
+    frame_rate: int = 30
+    """Frames a second that one socket may send."""
+    token_seconds: float = 180
+    """From opening a session to the start of its check."""
+    check_seconds: float = 30
+    result_seconds: float = 300
+    """How long the end of a session waits to be read."""
+    greeting_seconds: float = 5
+    """For a socket's first message."""
+    silent_sockets: int = 64
+    """Sockets that have yet to send their first message."""

@@ -14,5 +14,15 @@ class Monitor:
         self.verdicts = Counter("iadg_verdicts", "Uploads judged.", ["verdict"], registry=registry)
         depth = Gauge("iadg_queue_depth", "Requests uploading, waiting or being judged.", registry=registry)
         depth.set_function(queue_depth)
+        self.sessions_opened = Counter("iadg_sessions_opened", "Sessions opened.", registry=registry)
+        self.checks = Counter("iadg_checks", "Guided checks ended.", ["verdict"], registry=registry)
+        self.sockets = Gauge("iadg_sockets", "Checks and streams under way.", ["kind"], registry=registry)
+        self.sockets_closed = Counter(
+            "iadg_sockets_closed", "WebSockets closed.", ["route", "code"], registry=registry
+        )
+        self.frames = Counter("iadg_frames", "Frames from WebSockets.", ["fate"], registry=registry)
         for verdict in ("live", "spoof", "no_face"):
             self.verdicts.labels(verdict)
+            self.checks.labels(verdict)
+        for fate in ("judged", "dropped"):
+            self.frames.labels(fate)

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import warnings
+from collections.abc import Sequence
 from ipaddress import ip_address
 
 import uvicorn
@@ -18,9 +19,17 @@ from iadg.server.limits import ServerLimits
 _notes = logging.getLogger(__name__)
 
 
-def serve(model: Model, host: str, port: int, limits: ServerLimits, api_key: str | None = None) -> None:
+def serve(
+    model: Model,
+    host: str,
+    port: int,
+    limits: ServerLimits,
+    api_key: str | None = None,
+    origins: Sequence[str] = (),
+    redis_url: str | None = None,
+) -> None:
     """Serves until SIGINT or SIGTERM, then finishes the requests in flight. Call from the main thread."""
-    server = http_server(create_app(model, limits, api_key))
+    server = http_server(create_app(model, limits, api_key, origins, redis_url))
     warnings.filterwarnings("ignore", module="PIL")  # they describe uploads
     with listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
@@ -40,7 +49,9 @@ def http_server(app: FastAPI) -> uvicorn.Server:
         uvicorn.Config(
             app,
             http="h11",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=app.state.limits.frame_megabytes * 1_000_000,
+            ws_per_message_deflate=False,  # JPEGs do not shrink
             lifespan="off",
             log_level="error",
             access_log=False,
@@ -70,7 +81,7 @@ def _announce(model: Model, address: str, port: int, keyed: bool) -> None:
     _notes.info("Model: %s, threshold %.4g", model.info.name or model.path.name, model.info.threshold)
     _notes.info("Terms of use: %s", model.info.terms or "the model file states none")
     if keyed:
-        _notes.info("Predictions need the API key")
+        _notes.info("Predictions and sessions need the API key")
     elif not ip_address(address).is_loopback:
         _notes.warning("anyone who can reach this port can use the model; set IADG_API_KEY to require a key")
     _notes.info("Serving on http://%s:%d (Ctrl+C stops)", f"[{address}]" if ":" in address else address, port)

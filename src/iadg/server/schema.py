@@ -2,8 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
+from iadg.faces.hints import Hint
 from iadg.server.limits import ServerLimits
 
 
@@ -13,7 +14,7 @@ class Face(BaseModel):
     box: list[float] = Field(description="x, y, width and height, in pixels of the upright picture.")
     score: float = Field(description="From 0 to 1; higher is live.")
     verdict: Literal["live", "spoof"] = Field(description="`live` if the score is at least the threshold.")
-    hints: list[str] = Field(description="What this person could change, such as `too_dark`.")
+    hints: list[Hint] = Field(description="What this person could change, such as `too_dark`.")
     seconds: list[float] | None = Field(default=None, description="In a video: when first and last seen.")
 
 
@@ -33,7 +34,7 @@ class Prediction(BaseModel):
     score: float | None = Field(description="From 0 to 1; higher is live. Null for `no_face`.")
     threshold: float = Field(description="The lowest score that is accepted.")
     faces: list[Face] = Field(description="The faces that were large enough to judge.")
-    hints: list[str] = Field(description="What to change for a better picture. Empty for a good one.")
+    hints: list[Hint] = Field(description="What to change for a better picture. Empty for a good one.")
     model: str = Field(description="The SHA-256 of the model file.")
     reason: str | None = Field(
         default=None, description="Present for `no_face`, and for a frozen video's `spoof`."
@@ -50,7 +51,7 @@ class Failure(BaseModel):
     score: None = None
     threshold: None = None
     faces: list[Face] = Field(default=[], description="Empty.")
-    hints: list[str] = Field(default=[], description="Empty.")
+    hints: list[Hint] = Field(default=[], description="Empty.")
     model: None = None
     reason: str = Field(description="The cause, in one line.")
 
@@ -70,6 +71,58 @@ class Info(BaseModel):
     terms: str = Field(description="The model's terms of use.")
     limits: ServerLimits = Field(description="Requests past these are refused.")
 
+
+class _FromClient(BaseModel):
+    # A client whose field was passed over would take it to have been obeyed.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class SessionOptions(_FromClient):
+    passive: bool = Field(
+        default=False, description="Ask for no head turns, for a person who cannot make them."
+    )
+
+
+class CheckGreeting(_FromClient):
+    token: str
+
+
+class StreamGreeting(_FromClient):
+    key: str = ""
+    face: Literal["all", "largest"] = "all"
+
+
+class OpenedSession(BaseModel):
+    """A session that waits for its browser."""
+
+    id: str = Field(description="For the backend alone: it reads the result.")
+    token: str = Field(description="For the browser: it serves one attempt at this session.")
+    expires_in: float = Field(description="Seconds in which the check must start.")
+
+
+class SessionState(BaseModel):
+    """How far a session has come. Accept only when `verdict` is `live`."""
+
+    status: Literal["waiting", "running", "done", "failed"] = Field(
+        description="`done` if the check came to its end, whatever the verdict."
+    )
+    passive: bool = Field(description="Whether the session was opened without head turns.")
+    verdict: Literal["live", "spoof", "no_face", "error"] | None = Field(
+        default=None, description="Null until the end, and `error` if the session failed."
+    )
+    reason: str | None = Field(default=None, description="Why the verdict is not `live`, in one line.")
+    code: str | None = Field(default=None, description="How the session failed, such as `disconnected`.")
+    score: float | None = Field(default=None, description="From 0 to 1; higher is live.")
+    threshold: float | None = Field(default=None, description="The lowest score that is accepted.")
+    hints: list[Hint] = Field(default=[], description="What the person could change for another try.")
+    prompts: list[str] = Field(default=[], description="The turns that the server chose, in order.")
+    model: str | None = Field(default=None, description="The SHA-256 of the model file.")
+    best_frame: str | None = Field(
+        default=None, description="The best frontal frame, for face matching: a JPEG in base64, not mirrored."
+    )
+
+
+SESSION_OPTIONS = {"content": {"application/json": {"schema": SessionOptions.model_json_schema()}}}
 
 # The form is read by hand, to keep it off the disk, so FastAPI cannot describe it.
 UPLOAD_FORM: dict[str, Any] = {
@@ -101,5 +154,5 @@ UPLOAD_FORM: dict[str, Any] = {
 }
 
 
-def failures(reasons: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+def failures(reasons: dict[int | str, str]) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Failure, "description": reason} for status, reason in reasons.items()}

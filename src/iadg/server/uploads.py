@@ -50,7 +50,7 @@ def check_headers(request: Request, limits: ServerLimits) -> None:
 
 async def read_upload(request: Request, limits: ServerLimits) -> Upload:
     parser = _InMemoryParser(
-        request.headers, _chunks(request, limits), max_files=1, max_fields=_MAX_TEXT_FIELDS
+        request.headers, body_chunks(request, limits), max_files=1, max_fields=_MAX_TEXT_FIELDS
     )
     try:
         form = await parser.parse()
@@ -91,7 +91,7 @@ def _quoted(name: str) -> str:
     return repr(name if len(name) <= 40 else f"{name[:40]}…")
 
 
-async def _chunks(request: Request, limits: ServerLimits) -> AsyncGenerator[bytes, None]:
+async def body_chunks(request: Request, limits: ServerLimits) -> AsyncGenerator[bytes, None]:
     stream, size = request.stream(), 0
     clock = asyncio.get_running_loop().time
     deadline = clock() + limits.upload_seconds

@@ -25,18 +25,24 @@ function parse(text) {
   }
 }
 
-function interpret({ status, responseText }) {
+function interpret({ status, responseText }, expected) {
   const body = parse(responseText);
-  if (status === 200 && typeof body?.model === "string") return body;
+  if ([200, 201].includes(status) && typeof body?.[expected] === "string") return body;
   if (body?.verdict !== "error") return failure(describeStranger(status));
-  if (status !== 401) return failure(body.reason);
+  return status === 401 ? askForKey() : failure(body.reason);
+}
+
+export function askForKey() {
   byId("key-form").hidden = false;
   byId("key-problem").textContent = key ? "That key was not accepted." : "";
   return failure("Enter the API key above.");
 }
 
-/** Gives up after `patience` seconds in which nothing was sent or answered. Unlike fetch, this sees an upload move. */
-function call(path, { body, signal, patience = PATIENCE_SECONDS } = {}) {
+/**
+ * A good answer has the field `expected`. Gives up after `patience` seconds in which nothing was sent or answered:
+ * unlike fetch, this sees an upload move.
+ */
+function call(path, expected, { body, signal, patience = PATIENCE_SECONDS } = {}) {
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve(failure("Cancelled."));
     const request = new XMLHttpRequest();
@@ -53,12 +59,13 @@ function call(path, { body, signal, patience = PATIENCE_SECONDS } = {}) {
     request.onerror = () => {
       problem = "The connection failed. The server may be down";
       // Some proxies refuse a large upload by hanging up, and the browser then hides their answer.
-      problem += body?.get("file").size > SMALL_UPLOAD_BYTES ? ", or a proxy may refuse a file this large." : ".";
+      const large = body instanceof FormData && body.get("file").size > SMALL_UPLOAD_BYTES;
+      problem += large ? ", or a proxy may refuse a file this large." : ".";
     };
     request.onloadend = () => {
       clearTimeout(timer);
       signal?.removeEventListener("abort", cancel);
-      resolve(request.status ? interpret(request) : failure(problem));
+      resolve(request.status ? interpret(request, expected) : failure(problem));
     };
     signal?.addEventListener("abort", cancel);
     request.open(body ? "POST" : "GET", path);
@@ -68,13 +75,16 @@ function call(path, { body, signal, patience = PATIENCE_SECONDS } = {}) {
   });
 }
 
-export const describeServer = () => call("v1/info");
+export const describeServer = () => call("v1/info", "model");
+export const openSession = (options) => call("v1/sessions", "token", { body: JSON.stringify(options) });
+export const readSession = (id) => call(`v1/sessions/${id}`, "status");
+export const streamGreeting = (face) => ({ key, face });
 
 export function predict(file, fields, options) {
   const body = new FormData();
   body.append("file", file, "upload"); // the server has no use for the real name
   for (const [name, value] of Object.entries(fields)) body.append(name, value);
-  return call("v1/predict", { body, ...options });
+  return call("v1/predict", "model", { body, ...options });
 }
 
 export function useKey(entered) {

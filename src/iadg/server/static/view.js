@@ -1,9 +1,11 @@
 // Draws the picture, its boxes and the verdict.
 import { byId, element } from "./dom.js";
+import { textFor } from "./iadg-check.js";
 
 const TITLES = {
   idle: "Ready",
   waiting: "Checking…",
+  undecided: "Checking…",
   live: "Live",
   spoof: "Spoof",
   no_face: "No face",
@@ -28,7 +30,11 @@ function decimalsFor(score) {
   return decimals;
 }
 
-const faceLabel = (face) => `${TITLES[face.verdict]} ${face.score.toFixed(decimalsFor(face.score))}`;
+function faceLabel({ verdict, score }) {
+  if (verdict === "no_face") return "Not judged";
+  if (verdict === "undecided" || score === null) return TITLES[verdict];
+  return `${TITLES[verdict]} ${score.toFixed(decimalsFor(score))}`;
+}
 
 function faceBox(face, index, faces) {
   const [x, y, width, height] = face.box;
@@ -57,15 +63,21 @@ function explain(verdict, faceCount) {
 }
 
 /** Replaces everything that the last result left on screen. */
-export function showResult({ verdict, reason, warning, score = null, threshold: used = threshold, faces = [] }) {
+export function showResult({ verdict, reason, warning, score = null, threshold: used = threshold, faces = [], hints = [] }) {
   showThreshold(used, score);
   byId("result").dataset.verdict = verdict;
   setText("verdict", TITLES[verdict]);
   setText("reason", reason || warning || explain(verdict, faces.length));
+  showAdvice(hints.map((hint) => textFor(hint)));
   setText("score", score === null ? "–" : score.toFixed(decimalsFor(score)));
   byId("gauge-fill").style.width = percent(score ?? 0);
   byId("boxes").replaceChildren(...(frame ? faces.map(faceBox) : []));
   byId("faces").replaceChildren(...(faces.length > 1 ? faces.map(faceRow) : []));
+}
+
+function showAdvice(lines) {
+  if (byId("advice").textContent === lines.join("")) return;
+  byId("advice").replaceChildren(...lines.map((line) => element("li", line)));
 }
 
 /** On a phone the verdict is below the picture. A request for the key comes first. */
@@ -89,6 +101,8 @@ export function showModel(info) {
 
 function showStage(source, shown) {
   frame = shown;
+  byId("stage").hidden = false;
+  byId("guided").hidden = true;
   setText("source", source);
   byId("hint").hidden = frame !== null;
   byId("frame").hidden = frame === null;
@@ -112,6 +126,12 @@ export function showPicture(name, bitmap, { width, height }) {
   showStage(name, { width, height, mirrored: false });
 }
 
-export function showCamera({ videoWidth, videoHeight }) {
-  showStage("Camera", { width: videoWidth, height: videoHeight, mirrored: true });
+export function showCamera({ width, height }) {
+  showStage("Camera", { width, height, mirrored: true });
+}
+
+export function showGuidedCheck() {
+  byId("stage").hidden = true;
+  byId("guided").hidden = false;
+  byId("check").scrollIntoView({ block: "nearest" });
 }

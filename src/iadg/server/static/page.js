@@ -1,21 +1,16 @@
 // Connects the controls to the server and the view.
-import { describeServer, failure, predict, useKey } from "./api.js";
-import { describeProblem, nextFrame, openCamera } from "./camera.js";
+import { describeServer, openSession, predict, readSession, useKey } from "./api.js";
 import { byId } from "./dom.js";
-import { revealVerdict, showBlank, showCamera, showModel, showPicture, showResult } from "./view.js";
+import { revealVerdict, showBlank, showGuidedCheck, showModel, showPicture, showResult } from "./view.js";
+import { watchCamera } from "./watching.js";
 
-const CAMERA_VERDICT_LIFETIME_MS = 2000;
-const CAMERA_PATIENCE_SECONDS = 5;
 const VIDEO_PATIENCE_SECONDS = 90;
-const FRAME_INTERVAL_MS = 100;
-const RETRY_INTERVAL_MS = 1000;
 
 let activity = new AbortController();
 let chosenFile = null;
 let cameraOn = false;
 
 const faceRule = () => (byId("largest").checked ? "largest" : "all");
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Ends whatever was going on. Its late answers are dropped, by checking the signal that it was given. */
 function begin(result, { file = null, camera = false } = {}) {
@@ -50,41 +45,47 @@ function decodeJpeg(base64) {
   return createImageBitmap(new Blob([bytes])).catch(() => null);
 }
 
-async function checkFrames(video, signal) {
-  let expiry;
-  signal.addEventListener("abort", () => clearTimeout(expiry));
-  while (!signal.aborted) {
-    const paced = pause(FRAME_INTERVAL_MS);
-    const frame = await nextFrame(video, signal);
+function startCamera() {
+  const signal = begin({ verdict: "waiting", reason: "Starting the camera." }, { camera: true });
+  watchCamera(byId("camera"), faceRule(), signal, (result) => {
     if (signal.aborted) return;
-    const result = await predict(frame, { face: faceRule() }, { signal, patience: CAMERA_PATIENCE_SECONDS });
-    if (signal.aborted) return;
-    showCamera(video); // turning a phone changes the frame's shape
-    showResult(result);
-    clearTimeout(expiry);
-    if (result.verdict === "error") {
-      await pause(RETRY_INTERVAL_MS);
-    } else {
-      const waiting = { verdict: "waiting", reason: "Waiting for the camera or the server." };
-      expiry = setTimeout(showResult, CAMERA_VERDICT_LIFETIME_MS, waiting);
-      await paced;
-    }
-  }
+    begin(result);
+    revealVerdict();
+  });
 }
 
-async function startCamera() {
-  const signal = begin({ verdict: "waiting", reason: "Starting the camera." }, { camera: true });
-  const video = byId("camera");
-  try {
-    await openCamera(video, signal, () => begin(failure("The camera was disconnected.")));
+/** This page plays the backend's part too, which a product's page must never do. */
+function startGuidedCheck() {
+  const prompting = { verdict: "waiting", reason: "Follow the prompts." };
+  const signal = begin(prompting);
+  const check = byId("check");
+  let session = null;
+
+  check.getToken = async () => {
+    session = await openSession({ passive: byId("passive").checked });
+    return session.token;
+  };
+  async function showOutcome() {
+    const result = await readSession(session.id);
+    const bitmap = result.best_frame && (await decodeJpeg(result.best_frame));
     if (signal.aborted) return;
-    showCamera(video);
-    showResult({ verdict: "waiting", reason: "Waiting for the camera's picture to move." });
+    if (bitmap) showPicture("The best frame", bitmap, bitmap);
+    bitmap?.close();
+    if (document.activeElement === check || document.activeElement === document.body) byId("start-check").focus();
+    showResult({ ...result, threshold: result.threshold ?? undefined });
     revealVerdict();
-    await checkFrames(video, signal);
-  } catch (error) {
-    if (!signal.aborted) begin(failure(describeProblem(error)));
   }
+  function showProblem({ detail: { code, reason } }) {
+    if (session?.id) readSession(session.id); // frees its place
+    showResult(code === "no_token" ? session : { verdict: "error", reason: reason === code ? "" : reason });
+    if (code === "no_token") revealVerdict();
+  }
+  check.addEventListener("iadg-start", () => showResult(prompting), { signal });
+  check.addEventListener("iadg-done", showOutcome, { signal });
+  check.addEventListener("iadg-error", showProblem, { signal });
+  signal.addEventListener("abort", () => check.cancel());
+  showGuidedCheck();
+  check.start();
 }
 
 const stopCamera = () => begin({ verdict: "idle", reason: "The camera is off." });
@@ -109,7 +110,8 @@ byId("file").addEventListener("change", ({ target }) => {
   target.value = ""; // so that the same file can be chosen again
 });
 byId("toggle-camera").addEventListener("click", () => (cameraOn ? stopCamera() : startCamera()));
-byId("largest").addEventListener("change", () => chosenFile && checkFile(chosenFile));
+byId("start-check").addEventListener("click", startGuidedCheck);
+byId("largest").addEventListener("change", () => (cameraOn ? startCamera() : chosenFile && checkFile(chosenFile)));
 byId("key-form").addEventListener("submit", async (event) => {
   event.preventDefault();
   useKey(byId("key").value);

@@ -1,0 +1,1 @@
+"""Guided checks in a browser that is never trusted with the result."""
