@@ -55,10 +55,8 @@ class Check:
     """For one person, and one thread at a time. Its `seconds` run from the first frame."""
 
     def __init__(self, finder: Finder, prompts: Sequence[str] | None = None, seconds: float = 30.0) -> None:
-        if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
-            raise UsageError(f"a check's seconds must be a finite number above 0, not {seconds!r:.40}")
         self.prompts = draw_prompts() if prompts is None else checked_prompts(prompts)
-        self.seconds = float(seconds)
+        self.seconds = _checked_limit(seconds)
         self._finder, self._threshold = finder, finder.info.threshold
         self._step = Step(None, (), 0.0)
         self._schedule, self._hints = Schedule(), Hints()
@@ -223,6 +221,12 @@ class Check:
     def _end(self, result: Result) -> Step:
         self._attempt, self._step = None, Step(None, result.hints, 1.0, result)
         return self._step
+
+
+def _checked_limit(seconds: object) -> float:
+    if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
+        raise UsageError(f"a check's seconds must be a finite number above 0, not {seconds!r:.40}")
+    return float(seconds)
 
 
 def _head_of(face: Face, pixels: np.ndarray) -> Head | None:
