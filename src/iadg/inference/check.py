@@ -86,10 +86,12 @@ class Check:
             return self._step
         self._paced += (now - self._now) * (_FOLLOWING_PACE if self._attempt else 1)
         self._now = now
+        result = None
         try:
-            result = (
-                self._continue(self._attempt, pixels, given) if self._attempt else self._open(pixels, given)
-            )
+            if self._attempt:
+                result = self._continue(self._attempt, pixels, given)
+            else:
+                self._open(pixels, given)
         except NotAScoreError as error:
             result = self._finder.failure(str(error))
         return self._advise() if result is None else self._end(result)
@@ -109,7 +111,8 @@ class Check:
         head = None if face is None else _head_of(face, pixels)
         if face is None or head is None or not self._is_facing(head):
             self._facing_since = math.inf
-            self._hints.add([*self._found.hints, *(["turned_away"] if head else [])], look.length)
+            away = ["turned_away"] if head else []
+            self._hints.add(ordered_hints([*self._found.hints, *away]), look.length)
             return
         self._hints.add(self._found.hints, look.length)
         self._facing_since = min(self._facing_since, self._now)
