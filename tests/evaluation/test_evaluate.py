@@ -199,8 +199,8 @@ def test_face_and_threshold(recordings, tiny_model, tmp_path, portrait, run_cli)
 @pytest.mark.parametrize(
     ("level", "wrong", "count"),
     [
-        ("video", ["live/b.bmp"], "1 of 2 live videos not accepted, 1 of them without a score"),
-        ("frame", ["spoof/c/2.bmp", "live/a/2.bmp", "live/a/3.bmp", "live/b.bmp"], "3 of 5 live frames"),
+        ("video", ["live/b.bmp"], "1 of 2 live clips not accepted, 1 of them without a score"),
+        ("frame", ["spoof/c/2.bmp", "live/a/2.bmp", "live/a/3.bmp", "live/b.bmp"], "3 of 5 live pictures"),
     ],
 )
 def test_every_mistake_is_named(recordings, tiny_model, tmp_path, level, wrong, count):

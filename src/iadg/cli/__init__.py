@@ -21,6 +21,7 @@ from iadg.cli import (
     predict,
     serve,
     train,
+    watch,
 )
 from iadg.errors import IadgError, UsageError, printable
 from iadg.plugins import plugin_errors
@@ -91,6 +92,7 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
 
 for _command in (
     predict.predict,
+    watch.watch,
     demo.demo,
     data.prepare,
     train.train,
@@ -105,7 +107,8 @@ for _command in (
     serve.serve,
     data.cache,
 ):
-    app.command(short_help=_command.__doc__)(_without_tracebacks(_command))
+    _kind = watch.DiscreetCommand if _command is watch.watch else None
+    app.command(short_help=_command.__doc__, cls=_kind)(_without_tracebacks(_command))
 
 
 def main() -> None:

@@ -31,9 +31,12 @@ def evaluate(
     as_predict: Annotated[
         bool, typer.Option("--as-predict", help="Give the rates of predict's own verdicts, file by file.")
     ] = False,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Play each video through a stream, and give its rates and times.")
+    ] = False,
     face: Annotated[
         options.FaceChoice | None,
-        typer.Option(help="Judge every face, or the largest. Default: largest, and all with --as-predict."),
+        typer.Option(help="Every face, or the largest. Default: largest; all with --as-predict or --stream."),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -63,6 +66,7 @@ def evaluate(
         split,
         reading,
         as_predict=as_predict,
+        stream=stream,
         face=face.value if face else None,
         by=by or (),
     )

@@ -24,7 +24,7 @@ class Tree:
         for name in files_under(
             root, lambda error: log.warning("%s: %s; left out", error.filename, error.strerror)
         ):
-            (tree.media if is_media(name) else tree.others).append(name)
+            (tree.media if is_media(name, root) else tree.others).append(name)
         tree.media.sort()
         tree.others.sort()
         return tree

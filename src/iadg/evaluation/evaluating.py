@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,13 @@ from iadg.errors import IadgError, UsageError
 from iadg.evaluation.breakdown import break_down
 from iadg.evaluation.judging import Originals, has_originals, judge_originals
 from iadg.evaluation.mistakes import check_ours, find_mistakes, write_mistakes
+from iadg.evaluation.playing import stream_figures
 from iadg.evaluation.report import write_report
 from iadg.evaluation.scoring import distinct_paths, labelled, pairs_of, score_patches, sentence, unreadable
 from iadg.files import StrPath, as_list, output_folder, write_whole
 from iadg.inference import Model
 from iadg.inference.scorer import Network
+from iadg.media import is_video
 from iadg.metrics import Level, Summary, measure, summarise, write_scores
 from iadg.metrics.groups import small_groups
 from iadg.metrics.scores import check_level
@@ -42,17 +45,22 @@ def evaluate(
     options: DataOptions | None = None,
     *,
     as_predict: bool = False,
+    stream: bool = False,
     face: str | None = None,
     by: str | Sequence[str] = (),
     notes: Sequence[str] = (),
 ) -> Summary:
     """Returns the contents of metrics.json. `notes` go first among the report's own.
 
-    `as_predict` takes `predict`'s verdict on each file, and any but `live` for a rejection.
-    `face` is "largest" by default, and "all" with `as_predict`. `by` names columns to give the rates by.
+    `as_predict` takes `predict`'s verdict on each file, and any but `live` for a rejection. `stream`
+    plays each video through a stream instead, and accepts one that is `live` at any moment.
+    `face` is "largest" by default, and "all" with either. `by` names columns to give the rates by.
     Unreadable files do not stop it: they have no score, and are listed under "unreadable".
     """
     check_level(level)
+    if stream and as_predict:
+        raise UsageError("--stream and --as-predict are two ways to judge a file; give one")
+    as_predict = as_predict or stream
     face = face or ("all" if as_predict else "largest")
     if face not in ("all", "largest"):
         raise UsageError(f"face must be 'all' or 'largest', not {face!r}")
@@ -60,6 +68,8 @@ def evaluate(
     threshold, averaged = network.info.threshold, level == "video" and not as_predict
     from_originals = as_predict or face == "all"
     listed = {path: in_split(index(path, options), split) for path in paths} if by or from_originals else {}
+    if stream:
+        listed, notes = _videos_of(listed), [*notes, *_picture_notes(listed)]
     records = [record for dataset in listed.values() for record in dataset.records]
     groupings = [Grouping.of(records, column) for column in as_list(by)]
 
@@ -68,7 +78,7 @@ def evaluate(
         sources: Sequence[Prepared]
         if from_originals:
             count = None if as_predict else (options or DataOptions()).frames
-            sources = judged = [_judge(network, path, listed[path], face, count) for path in paths]
+            sources = judged = [_judge(network, path, listed[path], face, count, stream) for path in paths]
             values = np.concatenate([source.scores for source in judged])
         else:
             sources = [open_for_evaluation(path, options, split) for path in paths]
@@ -80,7 +90,9 @@ def evaluate(
             rows, first_frames = frames.by_video()
             row_pairs = [pairs[frame] for frame in first_frames]
 
-        summary = summarise(frames, threshold, level, network.info.threshold_source, as_predict=as_predict)
+        origin, units = network.info.threshold_source, _units(pairs)
+        summary = summarise(frames, threshold, level, origin, as_predict=as_predict, units=units)
+        summary["stream"] = _played(judged) if stream else None
         summary |= _context(network, sources, pairs) | {"face": face}
         summary["datasets"] = {
             name: summary["levels"][level]
@@ -105,11 +117,45 @@ def evaluate(
     return summary
 
 
-def _judge(model: Model, path: Path, dataset: Dataset, face: str, frames: int | None) -> Originals:
+def _videos_of(listed: dict[Path, Dataset]) -> dict[Path, Dataset]:
+    videos = {}
+    for path, dataset in listed.items():
+        videos[path] = replace(dataset, records=[each for each in dataset.records if is_video(each.path)])
+        if not videos[path].records:
+            raise UsageError(f"--stream needs videos, and {dataset.name} has only pictures")
+    return videos
+
+
+def _picture_notes(listed: dict[Path, Dataset]) -> list[str]:
+    count = sum(not is_video(record.path) for dataset in listed.values() for record in dataset.records)
+    return [f"Pictures have no times to be played by, so {count:,} were left out."] if count else []
+
+
+def _played(sources: Sequence[Originals]) -> Summary:
+    return stream_figures(
+        (record.label, source.played[record.path])
+        for source in sources
+        for record in source.dataset.records
+        if record.path in source.played
+    )
+
+
+def _units(pairs: Sequence[Pair]) -> dict[str, str]:
+    """What a row is called at each level."""
+    are_videos = {is_video(sample.record.path) for _, sample in pairs}
+    if True in are_videos:
+        return {"video": "clip" if False in are_videos else "video", "frame": "frame"}
+    clips = {(source, sample.record.video) for source, sample in pairs}
+    return {"video": "picture" if len(clips) == len(pairs) else "clip", "frame": "picture"}
+
+
+def _judge(
+    model: Model, path: Path, dataset: Dataset, face: str, frames: int | None, stream: bool
+) -> Originals:
     if is_prepared(path) and not has_originals(dataset):
-        option = "--face all" if frames else "--as-predict"
+        option = "--face all" if frames else "--stream" if stream else "--as-predict"
         raise IadgError(f"{option} needs the original files, and some that {path} was prepared from are gone")
-    source = judge_originals(model, path, dataset, face, frames)
+    source = judge_originals(model, path, dataset, face, frames, stream)
     failures = unreadable(pairs_of([source]))
     if len(failures) == len(source.samples):
         raise IadgError(

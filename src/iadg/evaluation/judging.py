@@ -1,4 +1,4 @@
-"""Scores from `predict` itself, on the original files, with nothing prepared or stored."""
+"""Scores from `predict` itself or from a stream, on the original files, with nothing prepared or stored."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import numpy as np
 
 from iadg.datasets import Dataset, Prepared, Record, Sample
 from iadg.datasets.store import file_digest
+from iadg.evaluation.playing import Playback, play
 from iadg.faces import Patch, select_faces
 from iadg.inference import Model, Result
 from iadg.media import MediaError, holds_video, read_picture, sample_frames
@@ -27,6 +28,8 @@ class Originals(Prepared):
     damaged: dict[str, str]
     """The files that were `spoof` on the part that could be read, and what is wrong with each."""
     frames: int | None
+    played: dict[str, Playback]
+    """The files that went through a stream."""
 
     def patch(self, sample: Sample) -> Patch:
         """Read again from the file. For a video that was judged whole, it is the first face that is found."""
@@ -48,12 +51,19 @@ def has_originals(dataset: Dataset) -> bool:
 
 
 def judge_originals(
-    model: Model, path: Path, dataset: Dataset, face: str, frames: int | None = None
+    model: Model, path: Path, dataset: Dataset, face: str, frames: int | None = None, stream: bool = False
 ) -> Originals:
-    """A sample for each file, or with `frames`, for that many of each video's frames, each judged alone."""
+    """A sample for each file, or with `frames`, for that many of each video's frames, each judged alone.
+
+    With `stream`, each file is played through a stream instead.
+    """
     damaged: dict[str, str] = {}
+    played: dict[str, Playback] = {}
 
     def results(file: str) -> list[tuple[int, Result]]:
+        if stream:
+            played[file] = play(model, file, face)
+            return [(0, played[file].result)]
         if not frames or not holds_video(file):
             return [(0, model.predict(file, face))]
         shown = sample_frames(file, frames, on_damage=lambda damage: damaged.update({file: damage}))
@@ -78,6 +88,7 @@ def judge_originals(
         scores=[score for _, score in rows],
         damaged={file: damaged[file].removeprefix(f"{file}: ") for file in sorted(damaged)},
         frames=frames,
+        played=played,
     )
 
 

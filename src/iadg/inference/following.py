@@ -17,7 +17,7 @@ from iadg.inference.results import Face
 from iadg.inference.tracking import Hints, faces_apart, paired
 from iadg.media import Frame
 
-# Movement alone brings no more than 12 looks a second.
+# Movement alone has no more than 12 faces scored in a second.
 _SOONEST_LOOK = 0.08
 _LONGEST_LOOK = 0.5
 _MAX_UNSEEN = 16
@@ -88,7 +88,7 @@ class Follower:
     def _needs_look(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
         if self._shape is None or not self._has_same_boxes(pixels, boxes, self._shape):
             return True
-        has_rested = self.clock.shown - self._looked_at >= _SOONEST_LOOK
+        has_rested = self.clock.shown - self._looked_at >= _SOONEST_LOOK * max(1, len(self.shown))
         return any(each.needs_look_now or (has_rested and each.needs_look_soon) for each in self._known)
 
     def _has_same_boxes(

@@ -17,7 +17,7 @@ from iadg.inference.looks import LOOK_SECONDS
 from iadg.inference.model import Model
 from iadg.inference.results import Face, Result
 from iadg.media import Frame, MediaError, Video, holds_video, is_media, is_video, read_pictures
-from iadg.media.camera import record
+from iadg.media.camera import is_camera, record
 from iadg.parallel import ordered_map
 from iadg.walking import files_under
 
@@ -56,7 +56,7 @@ def _media_under(top: str, skip: Path | None) -> Iterator[str]:
         return not known
 
     yield from (
-        str(Path(top, name)) for name in files_under(top, unlisted.append, first_visit) if is_media(name)
+        str(Path(top, name)) for name in files_under(top, unlisted.append, first_visit) if is_media(name, top)
     )
     yield from (error.filename for error in unlisted)
 
@@ -70,20 +70,16 @@ def predict_inputs(
     def run(job: tuple[str, Path | None]) -> Prediction:
         name, target = job
         try:
-            if _is_camera(name):
+            if is_camera(name):
                 return _watch_camera(model, name, face, camera_seconds, target)
             return _judge_file(model, name, face, target)
         except MediaError as error:
             return Prediction(name, model.failure(str(error)), failure=str(error))
 
     # A video uses every core by itself, and on this thread Ctrl-C reaches it.
-    for moving, group in groupby(inputs, lambda name: is_video(name) or _is_camera(name)):
+    for moving, group in groupby(inputs, lambda name: is_video(name) or is_camera(name)):
         jobs = ((name, names.reserve(name) if names else None) for name in group)
         yield from map(run, jobs) if moving else ordered_map(run, jobs, model.workers)
-
-
-def _is_camera(name: str) -> bool:
-    return name.isdecimal() and len(name) <= 2 and not Path(name).exists()
 
 
 def _judge_file(model: Model, name: str, face: str, target: Path | None) -> Prediction:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from itertools import count, takewhile
+from pathlib import Path
 from queue import Empty, Queue
 from time import monotonic, sleep
 from typing import TYPE_CHECKING
@@ -28,6 +29,10 @@ _MODES: list[dict[str, str]] = [
 _PATIENCE_SECONDS = 10
 
 _Deliveries = Queue[tuple[float, np.ndarray] | Exception]
+
+
+def is_camera(name: str) -> bool:
+    return name.isdecimal() and len(name) <= 2 and not Path(name).exists()
 
 
 def record(camera: int, seconds: float) -> Iterator[Frame]:

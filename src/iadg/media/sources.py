@@ -78,11 +78,27 @@ def is_video(path: StrPath) -> bool:
     return PurePath(path).suffix.lower() in VIDEO_SUFFIXES
 
 
-def is_media(name: StrPath) -> bool:
-    """Whether a file is named like a picture or video. Hidden files, such as macOS's `._*`, are not."""
+def is_media(name: StrPath, folder: StrPath = "") -> bool:
+    """Whether a file is named like a picture or video. Hidden files, such as macOS's `._*`, are not.
+
+    Nor is TypeScript, which shares two suffixes with MPEG-TS. To tell, the file is looked for in `folder`.
+    """
     stem, suffix = os.path.splitext(os.path.basename(name))  # noqa: PTH119, PTH122 (5× faster than pathlib)
     suffix = suffix.lower()
-    return not stem.startswith(".") and (suffix in PICTURE_SUFFIXES or suffix in VIDEO_SUFFIXES)
+    if stem.startswith(".") or (suffix in (".ts", ".mts") and _is_text(Path(folder, name))):
+        return False
+    return suffix in PICTURE_SUFFIXES or suffix in VIDEO_SUFFIXES
+
+
+def _is_text(path: Path) -> bool:
+    """A file that is empty or unreadable may be a failed recording, which must be reported."""
+    try:
+        with opened(path) as file:
+            start = file.read(SIGNATURE_BYTES)
+    except MediaError:
+        return False
+    # Neither control codes nor 0xFF, with which MPEG-TS pads, occur in text.
+    return not re.search(rb"[\x00-\x08\x0e-\x1a\xff]", start)
 
 
 def holds_video(source: Encoded) -> bool:

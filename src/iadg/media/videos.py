@@ -20,15 +20,14 @@ from iadg.media.tracks import shown_tracks
 if TYPE_CHECKING:
     from av import Packet, VideoFrame, VideoStream
     from av.container import InputContainer
+    from av.video.reformatter import VideoReformatter
 
-_MAX_FRAME_PIXELS = 36_000_000  # 8K
+MAX_FRAME_PIXELS = 36_000_000  # 8K
 _NEAR_FRAMES = 3
 _BROKEN = "some frames are broken"
 # A playlist or concat script would make FFmpeg open the files and URLs that it names.
-_CONTAINER_OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,h264,hevc",
-    "protocol_whitelist": "none",
-}
+FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,h264,hevc"
+_CONTAINER_OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
 
 
 class Frame(NamedTuple):
@@ -49,7 +48,7 @@ class Video:
 
     def __init__(self, source: Encoded, limits: Limits = LIMITS, track: int = 0) -> None:
         self._source, self._track = source, track
-        self._max_pixels = min(limits.pixels, _MAX_FRAME_PIXELS)
+        self._max_pixels = min(limits.pixels, MAX_FRAME_PIXELS)
         self.damage: str | None = None
         self._has_frames = False
         with self._open() as (container, stream):
@@ -154,15 +153,14 @@ class Video:
 
         def convert(frame: VideoFrame, index: int, aspect: float, matrix: Matrix) -> Frame:
             try:
-                rgb = converter.reformat(frame, width=round(frame.width * aspect), format="rgb24")
+                return Frame(
+                    index, float(self.seconds[index]), shown_pixels(frame, converter, aspect, matrix)
+                )
             except FFmpegError:
                 raise MediaError(named(self._source, "the video's colours cannot be converted")) from None
-            return Frame(index, float(self.seconds[index]), upright(rgb.to_ndarray(), matrix))
 
         with self._open() as (container, stream):
-            # Beyond these bounds the tag is more likely wrong than the pixels that oblong.
-            aspect = float(stream.sample_aspect_ratio or 1)
-            aspect = aspect if 0.5 <= aspect <= 2 else 1
+            aspect = pixel_aspect(stream)
             for frame in self._decode(container, stream, np.arange(len(self)) if decode_all else wanted):
                 # AVI and raw video have no times of showing, so their reordered frames are counted instead.
                 index = min(max(0 if self._is_raw else frame.pts or 0, index + 1), len(self) - 1)
@@ -173,7 +171,7 @@ class Video:
                         break
                     self._note(_BROKEN)
                 check_pixels(frame.width, frame.height, self._max_pixels)
-                matrix = matrix or _display_matrix(frame)
+                matrix = matrix or display_matrix(frame)
                 served, self._has_frames = int(np.searchsorted(wanted, index, side="right")), True
                 yield index, partial(convert, frame, index, aspect, matrix)
         return served
@@ -255,7 +253,7 @@ class Video:
                 with av.open(
                     file,
                     "r",
-                    options={"max_pixels": str(2 * _MAX_FRAME_PIXELS)},
+                    options={"max_pixels": str(2 * MAX_FRAME_PIXELS)},
                     container_options=_CONTAINER_OPTIONS,
                 ) as container:
                     tracks = shown_tracks(container)[self._track :]
@@ -291,7 +289,18 @@ def sample_frames(
         )
 
 
-def _display_matrix(frame: VideoFrame) -> Matrix:
+def shown_pixels(frame: VideoFrame, converter: VideoReformatter, aspect: float, matrix: Matrix) -> np.ndarray:
+    rgb = converter.reformat(frame, width=round(frame.width * aspect), format="rgb24")
+    return upright(rgb.to_ndarray(), matrix)
+
+
+def pixel_aspect(stream: VideoStream) -> float:
+    aspect = float(stream.sample_aspect_ratio or 1)
+    # Beyond these bounds the tag is more likely wrong than the pixels that oblong.
+    return aspect if 0.5 <= aspect <= 2 else 1
+
+
+def display_matrix(frame: VideoFrame) -> Matrix:
     side_data = frame.side_data.get("DISPLAYMATRIX")
     if side_data is None:
         return UNTURNED

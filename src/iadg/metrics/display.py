@@ -6,6 +6,18 @@ from iadg.metrics.summary import FIGURE_TITLES, Summary, percent
 Table = list[list[str]]  # the first row is the header
 
 _INTERVAL = "95% interval"
+_STREAM_TITLES = {
+    "videos": "Videos",
+    "ever_live": "Ever shown as live",
+    "ever_spoof": "Ever shown as spoof",
+    "undecided": "Undecided to the end",
+    "median_decision_seconds": "Time to a decision, median",
+    "longest_decision_seconds": "Time to a decision, longest",
+    "time_live": "Time in view as live",
+    "time_spoof": "Time in view as spoof",
+    "time_undecided": "Time in view as undecided",
+    "reversals": "Changes between live and spoof",
+}
 
 
 def percent_range(interval: list[float] | None) -> str:
@@ -13,7 +25,7 @@ def percent_range(interval: list[float] | None) -> str:
 
 
 def row_unit(summary: Summary) -> str:
-    return "file" if summary["as_predict"] else summary["level"]
+    return "file" if summary["as_predict"] else summary["units"][summary["level"]]
 
 
 def describe_rows(summary: Summary) -> str:
@@ -22,7 +34,9 @@ def describe_rows(summary: Summary) -> str:
     text += f" {row_unit(summary)}s"
     if splits := summary.get("splits"):
         text += f" ({', '.join(splits)} split)"
-    if row_unit(summary) != "video":
+    if summary.get("stream") is not None:
+        text += ", played through a stream"
+    elif summary["as_predict"] or (summary["level"] == "frame" and summary["units"]["video"] != "picture"):
         clips = f"{live['clips']:,}" + (f" and {spoof['clips']:,}" if spoof["rows"] else "")
         text += f", {'judged as predict does,' if summary['as_predict'] else 'scored'} in {clips} clips"
     return text
@@ -36,7 +50,7 @@ def describe_threshold(summary: Summary) -> str:
 
 
 def tables(summary: Summary) -> list[Table]:
-    found = (_figures(summary), _attack_types(summary), _datasets(summary))
+    found = (_figures(summary), _stream(summary), _attack_types(summary), _datasets(summary))
     return [_without_empty_columns(table) for table in found if len(table) > 1]
 
 
@@ -77,7 +91,7 @@ def _figures(summary: Summary) -> Table:
     other_level = "frame" if summary["level"] == "video" else "video"
     other = summary["levels"][other_level]
     differs = other["counts"] != summary["counts"]
-    return [["Figure", f"By {row_unit(summary)}", _INTERVAL, f"By {other_level}"]] + [
+    return [["Figure", f"By {row_unit(summary)}", _INTERVAL, f"By {summary['units'][other_level]}"]] + [
         [
             title,
             percent(summary[name]),
@@ -86,6 +100,20 @@ def _figures(summary: Summary) -> Table:
         ]
         for name, title in FIGURE_TITLES.items()
         if summary[name] is not None
+    ]
+
+
+def _stream(summary: Summary) -> Table:
+    def cell(name: str, value: float | None) -> str:
+        if value is not None and name.endswith("_seconds"):
+            return f"{value:.2f} s"
+        return f"{value:,}" if name in ("videos", "reversals") else percent(value)
+
+    if not (labels := summary.get("stream")):
+        return []
+    return [["In a stream", *map(str.capitalize, labels)]] + [
+        [title, *(cell(name, figures[name]) for figures in labels.values())]
+        for name, title in _STREAM_TITLES.items()
     ]
 
 

@@ -38,12 +38,14 @@ def summarise(
     source: str = "given",
     *,
     as_predict: bool = False,
+    units: dict[str, str] | None = None,
 ) -> Summary:
     """The figures of `level` at the top, and those of both levels under "levels".
 
     Without a level the rows are judged as they stand. `source` says where the threshold came from; without
     a threshold, each level is judged at its own EER threshold.
     With `as_predict`, each row is a file with a verdict of its own: no level averages them.
+    `units` names the rows of each level, where they are not videos and frames.
     """
     if threshold is not None and not math.isfinite(threshold):
         raise UsageError(f"the threshold must be a finite number, not {threshold}")
@@ -52,13 +54,17 @@ def summarise(
     frames = measure(scores, threshold, as_predict)
     levels = {"video": frames if a_row_a_clip or as_predict else measure(videos, threshold), "frame": frames}
     level = level or ("video" if a_row_a_clip else "frame")
+    units = units or {name: name for name in levels}
     return {
         "format_version": FORMAT_VERSION,
         "level": level,
         "as_predict": as_predict,
+        "units": units,
         "threshold_source": ORACLE if threshold is None else source,
         **levels[level],
-        "notes": caveats(levels[level], "file" if as_predict else level, threshold is None, as_predict),
+        "notes": caveats(
+            levels[level], "file" if as_predict else units[level], threshold is None, as_predict
+        ),
         "levels": levels,
     }
 
