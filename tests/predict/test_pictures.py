@@ -279,3 +279,15 @@ def test_streams_are_known_as_videos(container, codec):
 
 def test_a_picture_with_the_bytes_of_a_stream_is_no_video():
     assert not holds_video(encode_picture(np.full((64, 64, 3), ord("G"), np.uint8), "BMP"))
+
+
+def test_typescript_is_no_video(tmp_path):
+    contents = {
+        "app.ts": "// Größe\nexport {};\n".encode(),
+        "app.d.mts": b"export {};\n",
+        "clip.ts": encode_video([quadrants()], "mpegts"),
+        "failed.ts": b"",
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    assert [name for name in contents if is_media(name, tmp_path)] == ["clip.ts", "failed.ts"]

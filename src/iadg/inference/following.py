@@ -1,6 +1,6 @@
-"""Follows people through a running camera's frames, for a stream or a check: when to look, and at whom."""
+"""Follows people through a running camera's frames: when to look, and at whom."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -13,7 +13,6 @@ from iadg.inference.finder import Finder, NotAScoreError
 from iadg.inference.findings import Finding
 from iadg.inference.looks import Look, Schedule
 from iadg.inference.presence import Presence
-from iadg.inference.results import Face
 from iadg.inference.tracking import Hints, faces_apart, paired
 from iadg.media import Frame
 
@@ -35,25 +34,14 @@ class Follower:
         """Of the whole picture."""
         self.shown: list[Presence] = []
         """The people in the latest frame, in the order of their faces or of the caller's boxes."""
+        self.error: str | None = None
         self._known: list[Presence] = []
         self._ids, self._schedule = count(1), Schedule()
         self._looked_at = 0.0
         self._boxes: Sequence[Box] | None = None
         self._shape: tuple[int, ...] | None = None
 
-    def see(
-        self,
-        pixels: np.ndarray,
-        seconds: float,
-        boxes: Sequence[Box] | None = None,
-        counts: Callable[[Face], bool] = lambda _: True,
-        must_look: bool = False,
-    ) -> Finding | None:
-        """What was found in the frame, or None if it needed no look. Raises NotAScoreError.
-
-        `pixels` come from `rgb_pixels`, and `boxes` from `checked_boxes`. A face for which `counts` is false
-        is followed, and its score left out of the evidence.
-        """
+    def see(self, pixels: np.ndarray, seconds: float, boxes: Sequence[Box] | None) -> None:
         self.clock.tick(seconds)
         if self.clock.has_stalled:
             self.start_over()
@@ -61,17 +49,16 @@ class Follower:
         for person in self._known:
             person.watch(pixels)
         is_due = self._schedule.is_due(self.clock.shown)
-        if not (is_due or must_look or self._needs_look(pixels, boxes)):
-            return None
+        if not (is_due or self._needs_look(pixels, boxes)):
+            return
         length = min(self.clock.shown - self._looked_at, _LONGEST_LOOK)
         self._looked_at, self._boxes, self._shape = self.clock.shown, boxes, pixels.shape
         try:
-            found = self._finder.find(pixels, self._face, boxes)
-        except NotAScoreError:
+            found, self.error = self._finder.find(pixels, self._face, boxes), None
+        except NotAScoreError as error:
+            found, self.error = Finding(), str(error)
             self.start_over()
-            raise
-        self._follow(found, Look(Frame(0, self.clock.shown, pixels), length), counts)
-        return found
+        self._follow(found, Look(Frame(0, self.clock.shown, pixels), length))
 
     def start_over(self) -> None:
         """Nobody is live until new frames have shown it."""
@@ -101,14 +88,14 @@ class Follower:
             for before, box in zip(self._boxes, boxes, strict=True)
         )
 
-    def _follow(self, found: Finding, look: Look, counts: Callable[[Face], bool]) -> None:
+    def _follow(self, found: Finding, look: Look) -> None:
         pixels, threshold = look.frame.pixels, self._finder.info.threshold
         seen = {face: appearance(pixels, face.box) for face in found.faces}
         owners = paired(self._known, found.faces, lambda person, face: person.cost(face, seen[face], pixels))
         self.shown = []
         for face, owner in zip(found.faces, owners, strict=True):
             self.shown.append(owner or Presence(next(self._ids), face, look, threshold, self.clock))
-            self.shown[-1].see(face, look, counts(face))
+            self.shown[-1].see(face, look)
 
         missed = [person for person in self._known if person not in self.shown]
         # The caller's boxes, and the rule `largest`, have already said who is in the frame.

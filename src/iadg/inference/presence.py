@@ -59,12 +59,12 @@ class Presence:
     @property
     def needs_look_now(self) -> bool:
         """Whether it would be unsafe to repeat `live` for the latest frame, or needless to withhold it."""
+        place = self.place
         if self.standing.verdict == "live":
-            place = self.place
-            is_gone = self.is_shown and place.drift > _COVERED
-            is_back = not self.is_shown and place.drift < _COVERED and place.step > _SUDDEN
-            return (self.is_shown and (place.step > _SUDDEN or self._was_far_too_low)) or is_gone or is_back
-        return self.is_shown and self.standing.is_doubted and self.place.step > _SUDDEN
+            if self.is_shown:
+                return place.step > _SUDDEN or place.drift > _COVERED or self._was_far_too_low
+            return place.step > _SUDDEN and place.drift < _COVERED
+        return self.is_shown and self.standing.is_doubted and place.step > _SUDDEN
 
     @property
     def needs_look_soon(self) -> bool:
@@ -86,20 +86,20 @@ class Presence:
             return math.inf
         return unlike + apart / 4
 
-    def see(self, face: Face, look: Look, counted: bool) -> None:
+    def see(self, face: Face, look: Look) -> None:
         now, standing, left = self._clock.told, self.standing, self.place
         is_low = face.score < self._threshold
         self.place = Place(look.frame.pixels, face.box)
-        if counted and is_low and standing.verdict == "live" and self._may_be_another(face, left):
+        if is_low and standing.verdict == "live" and self._may_be_another(face, left):
             standing.doubt(now)
-        elif counted and not is_low and standing.is_doubted and self._is_back(left):
-            standing.clear_doubt()
+        elif not is_low and standing.is_doubted and self._is_back(left):
+            standing.admit()
         if standing.verdict == "live" and not is_low:
             self._trusted = self.place.seen
-        self._was_far_too_low = counted and face.score < self._threshold / 2
+        self._was_far_too_low = face.score < self._threshold / 2
         self.is_shown, self.was_missed, self._covered_since = True, False, None
-        self.track.add(face, look, min(look.length, _HEAVIEST_LOOK) if counted else 0)
-        standing.judge(now, counted)
+        self.track.add(face, look, min(look.length, _HEAVIEST_LOOK))
+        standing.judge(now)
 
     def miss(self, may_stay: bool) -> None:
         """A look found no face of theirs. If they `may_stay`, they do while their place looks the same."""
@@ -120,7 +120,7 @@ class Presence:
         if face.score < self._threshold / 2:
             return self.was_missed or self._was_far_too_low or left.largest_step > _SUDDEN
         has_fallen = face.score < self.track.scores.recent - _FALL
-        is_sudden = left.largest_step > _SUDDEN + _SAME_PER_SECOND * self._clock.step
+        is_sudden = left.largest_step > min(_SUDDEN + _SAME_PER_SECOND * self._clock.step, _MOVED)
         return has_fallen and (self.was_missed or is_sudden)
 
     def _is_back(self, left: Place) -> bool:

@@ -3,7 +3,6 @@
 import math
 from typing import Literal
 
-from iadg.inference.clock import STALE_SECONDS
 from iadg.inference.tracking import Track
 
 StreamVerdict = Literal["live", "spoof", "undecided"]
@@ -27,15 +26,13 @@ class Standing:
         self.start_over(now)
 
     @property
-    def score(self) -> float | None:
+    def score(self) -> float:
         """The lowest level that lasted lately. A spoof keeps the score that made it one."""
-        scores = self._track.scores
-        return self._spoof_score if self.verdict == "spoof" else scores.recent if scores.seconds else None
+        return self._spoof_score if self.verdict == "spoof" else self._track.scores.recent
 
     def start_over(self, now: float) -> None:
         """What was seen until now no longer speaks for this person. A spoof stays one."""
         self.is_doubted = False
-        self._counted_at = now
         if self.verdict == "spoof":
             self._wait(now, _RECOVERY_SECONDS, _RECOVERY_SECONDS)
         else:
@@ -47,24 +44,20 @@ class Standing:
         self.verdict, self.is_doubted = "undecided", True
         self._wait(now, _DOUBT_SECONDS, _SETTLED_SECONDS)
 
-    def clear_doubt(self) -> None:
+    def admit(self) -> None:
         self.verdict, self.is_doubted = "live", False
 
-    def judge(self, now: float, counted: bool) -> None:
+    def judge(self, now: float) -> None:
         """After each look at the person."""
         track, threshold = self._track, self._threshold
         is_frozen = track.stillness.is_frozen
         if is_frozen or track.scores.lasting < threshold:
             self.verdict, self._spoof_score = "spoof", 0.0 if is_frozen else track.scores.lasting
             self.start_over(now)
-        elif now - self._counted_at >= STALE_SECONDS:
-            self.start_over(now)
-        elif counted:
-            self._counted_at = now
-            if track.latest.score < threshold:
-                self._clean_at = math.inf
-            elif self._has_earned_live(now):
-                self.verdict, self.is_doubted = "live", False
+        elif track.latest.score < threshold:
+            self._clean_at = now + _DOUBT_SECONDS if self.is_doubted else math.inf
+        elif self._has_earned_live(now):
+            self.admit()
 
     def _wait(self, now: float, clean: float, settled: float) -> None:
         self._clean_at, self._settled_at = now + clean, now + settled
@@ -72,6 +65,6 @@ class Standing:
     def _has_earned_live(self, now: float) -> bool:
         return (
             now + _ROUNDING >= min(self._clean_at, self._settled_at)
-            and self._threshold <= self._track.scores.recent < math.inf
+            and self._track.scores.recent >= self._threshold
             and self._track.stillness.changed_within(_CHANGE_SECONDS)
         )

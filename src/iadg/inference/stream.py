@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from iadg.faces import Box
 from iadg.faces.hints import Hint, ordered_hints
 from iadg.inference.arguments import checked_boxes, rgb_pixels
-from iadg.inference.finder import Finder, NotAScoreError
+from iadg.inference.finder import Finder
 from iadg.inference.following import Follower
 from iadg.inference.presence import Presence
 from iadg.inference.standing import StreamVerdict
@@ -22,7 +22,7 @@ class Person:
     box: Box
     """Inside the frame, in its pixels, as of the latest look."""
     verdict: StreamVerdict
-    score: float | None
+    score: float
     """The lowest level that lasted lately, from 0 to 1."""
     hints: tuple[Hint, ...] = ()
 
@@ -46,19 +46,13 @@ class Stream:
     def __init__(self, finder: Finder, face: str = "all") -> None:
         self._follower = Follower(finder, face)
         self._people: list[Person] = []
-        self.error: str | None = None
-        """Why the latest look could not be judged. Nobody is live meanwhile."""
 
     def update(
         self, frame: np.ndarray, seconds: float, boxes: ArrayLike | None = None, channels: str = "rgb"
     ) -> list[Person]:
         """The people in this frame. Give it every frame, with the time at which it was taken."""
         pixels = rgb_pixels(frame, channels)
-        try:
-            if self._follower.see(pixels, seconds, checked_boxes(boxes)):
-                self.error = None
-        except NotAScoreError as error:
-            self.error = str(error)
+        self._follower.see(pixels, seconds, checked_boxes(boxes))
         self._people = [self._person(each, pixels) for each in self._follower.shown]
         return list(self._people)
 
@@ -66,6 +60,11 @@ class Stream:
         """Tells it that frames have stopped coming. Returns the people last seen, none of whom is live."""
         self._follower.start_over()
         return [replace(person, verdict="undecided") if person else person for person in self._people]
+
+    @property
+    def error(self) -> str | None:
+        """Why the latest look could not be judged. Nobody is live meanwhile."""
+        return self._follower.error
 
     @property
     def hints(self) -> tuple[Hint, ...]:

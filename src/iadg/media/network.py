@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _TIMEOUT_SECONDS = 5.0
 _DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+# Whatever a server answers, FFmpeg then opens no local file, playlist or other protocol.
+_HTTP_OPTIONS = {"protocol_whitelist": "http,https,tcp,tls", "format_whitelist": f"{FORMATS},mpjpeg,mjpeg"}
+_RTSP_OPTIONS = {"protocol_whitelist": "tcp,tls", "rtsp_transport": "tcp", "allowed_media_types": "video"}
 
 
 class RefusedError(MediaError):
@@ -63,25 +66,18 @@ def _open(address: Address) -> InputContainer:
     import av
 
     is_rtsp = address.scheme.startswith("rtsp")
-    options = {
-        # Whatever the server answers, FFmpeg then opens no local file, playlist or other protocol.
-        "protocol_whitelist": "tcp,tls" if is_rtsp else "http,https,tcp,tls",
-        "format_whitelist": "rtsp,mpegts" if is_rtsp else f"{FORMATS},mpjpeg,mjpeg",
-        "rtsp_transport": "tcp",
-        "allowed_media_types": "video",
-        "tls_verify": "1",
-        # In microseconds. By default, it studies the first five seconds before giving a frame.
-        "analyzeduration": "300000",
-    }
-    if authorities := ssl.get_default_verify_paths().cafile:
-        options["ca_file"] = authorities
+    options = _RTSP_OPTIONS if is_rtsp else _HTTP_OPTIONS
+    # In microseconds. By default, FFmpeg studies up to five seconds before it gives a frame.
+    options = options | {"analyzeduration": "300000"}
+    if address.scheme.endswith("s"):
+        authorities = ssl.get_default_verify_paths().cafile
+        options |= {"tls_verify": "1"} | ({"ca_file": authorities} if authorities else {})
     return av.open(
         address.url,
         "r",
         format="rtsp" if is_rtsp else None,
         options=_DECODER_OPTIONS,
         container_options=options,
-        metadata_errors="replace",
         timeout=_TIMEOUT_SECONDS,
     )
 
