@@ -11,6 +11,7 @@ from PIL import Image
 from iadg.datasets import Dataset, Prepared, Record, Sample, open_data
 from iadg.errors import IadgError
 from iadg.experiments.demo import simulate_domains
+from iadg.experiments.explain.curves import parts_figure
 from iadg.experiments.explain.explaining import FIGURES
 from iadg.experiments.explain.findings import examine
 from iadg.experiments.explain.maps import covariance_figure, depth_figure
@@ -130,9 +131,19 @@ def test_panels_show_what_each_run_has(frames, found):
     assert "not" in untrained.texts[0].get_text()
 
 
+def test_the_curves_are_the_logs_also_of_a_run_that_began_without_them(runs):
+    whole, timm = (Checkpoint.load(run).log for run in runs)
+    panels = parts_figure({"a": whole, "b": [{"epoch": 1}, timm[1]], "c": []}).axes
+    for axes, key in zip(panels, ("kernel_variation", "style_shift", "mask_kept"), strict=False):
+        assert list(axes.lines[0].get_ydata()) == [line[key] for line in whole]
+    assert sum(line.get_ydata()[-1] for line in panels[3].lines) == pytest.approx(1)
+    assert [len(axes.lines) for axes in panels] == [1, 1, 1, 3, 1, 0, 0, 3, 0, 0, 0, 0]
+
+
 def test_the_command_draws_every_figure(data, runs, tmp_path, run_cli):
     result = run_cli("explain", *data, "--model", runs[0], "--model", runs[1], "--out", tmp_path)
     assert result.exit_code == 0
+    assert "iadg: kernel_variation 0.0" in result.stderr
     for name in FIGURES:
         assert name in result.stdout
         assert np.asarray(Image.open(tmp_path / name)).std() > 5

@@ -23,7 +23,7 @@ def explain(
     live_label: options.LiveLabel = None,
     plugins: options.Plugins = None,
 ) -> None:
-    """Draw a run's features, styles, covariances, Grad-CAM and depth."""
+    """Draw a run's features, styles, covariances, Grad-CAM and depth, and how much its parts act."""
     require_extra("train")
     load_plugins(plugins)
     from iadg.datasets import DataOptions

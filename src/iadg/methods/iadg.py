@@ -3,7 +3,7 @@
 With its parts switched off it is the paper's baseline, and without the depth loss too, the binary CNN.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
 import torch
@@ -14,13 +14,19 @@ from torch.nn import functional
 from iadg.methods.base import Losses, Method, Step
 from iadg.methods.batch import Batch
 from iadg.methods.settings import Mark, NetworkSettings, Settings, Share, Weight
+from iadg.nn import ranks
+from iadg.nn.activity import kernel_variation, mask_kept, recorded_kernels, style_shift
 from iadg.nn.alternatives import GIW, ISW, IW, SHM, SSA, MixStyle
 from iadg.nn.arrangement import Mixer, restyle_twice
-from iadg.nn.backbones import Backbone
+from iadg.nn.backbones import Backbone, Features
+from iadg.nn.dkg import normalise_kernels
 from iadg.nn.layers import widen
 from iadg.nn.network import WHITENED_CHANNELS, Classifier, LivenessNetwork
 from iadg.nn.styles import CSA, Restyler
 from iadg.nn.whitening import AIAW, SelectiveWhitening, covariance
+
+# The backbone's maps of a whole batch at 256 px would take gigabytes.
+_MEASURED_AT_ONCE = 4
 
 
 class IADGSettings(Settings):
@@ -31,6 +37,14 @@ class IADGSettings(Settings):
     k_live: Annotated[Share, Mark.AFTER_BACKBONE] = 0.003
     k_spoof: Annotated[Share, Mark.AFTER_BACKBONE] = 0.0006
     depth_weight: Weight = 0.1
+    kernel_norm: Annotated[bool, Mark.ADDED, Mark.AFTER_BACKBONE] = False
+    style_spread: Annotated[float, Field(ge=1, le=100), Mark.ADDED, Mark.AFTER_BACKBONE] = 1.0
+    mask_memory: Annotated[float, Field(ge=0, lt=1), Mark.ADDED, Mark.AFTER_BACKBONE] = 0.0
+    whitening_weight: Annotated[Weight, Mark.ADDED, Mark.AFTER_BACKBONE] = 1.0
+    auxiliary_heads: Annotated[bool, Mark.ADDED] = False
+
+    def trains_heads(self, probe_share: float) -> bool:
+        return probe_share < 1 or self.auxiliary_heads
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -56,7 +70,9 @@ class IADG(Method):
         self.csa = _restyler(settings, channels)
         self.aiaw = _whitening(settings, channels if released else WHITENED_CHANNELS)
         self.mixer = Mixer(channels) if released else None
+        self.trains_heads = settings.trains_heads(network.probe_share)
         self._unobserved: list[Tensor] = []
+        self._latest: Batch | None = None
 
     @classmethod
     def check(cls, design: NetworkSettings, settings: IADGSettings) -> None:
@@ -68,11 +84,13 @@ class IADG(Method):
         cls, backbone: Backbone, design: NetworkSettings, settings: IADGSettings
     ) -> LivenessNetwork:
         released = settings.arrangement == "released"
+        if settings.kernel_norm:
+            normalise_kernels(backbone)
         return LivenessNetwork(backbone, design.width, design.probe_share, released, cls.classifier_type)
 
     @classmethod
     def needs_depth(cls, design: NetworkSettings, settings: IADGSettings) -> bool:
-        return settings.depth_weight > 0 and design.probe_share < 1
+        return settings.depth_weight > 0 and settings.trains_heads(design.probe_share)
 
     @property
     def splittable(self) -> bool:
@@ -82,7 +100,7 @@ class IADG(Method):
     @property
     def uses_every_weight(self) -> bool:
         """A head may be left out, and a mixer waits for the second epoch."""
-        return self.settings.depth_weight > 0 and self.network.probe_share < 1 and self.mixer is None
+        return self.settings.depth_weight > 0 and self.trains_heads and self.mixer is None
 
     @property
     def warming_up(self) -> bool:
@@ -99,7 +117,7 @@ class IADG(Method):
             self._unobserved.append(maps.detach())
         if network.probe is not None:
             classification = _cross_entropy(network.probe(batch.features.summary), targets)
-        if network.probe_share < 1:
+        if self.trains_heads:
             if self.csa is not None and self.csa.ready:
                 maps, branches = torch.cat([maps, self._augmented(maps, labels)]), 2
             normalised = network.classifier.normalised(maps)
@@ -118,7 +136,7 @@ class IADG(Method):
         return {
             "classification": batch.mean(classification),
             "depth": batch.mean(self.settings.depth_weight * depth_error),
-            "whitening": whitening,
+            "whitening": self.settings.whitening_weight * whitening,
         } | further
 
     def embedding_losses(self, embeddings: Tensor, batch: Batch, progress: float) -> Losses:
@@ -127,6 +145,7 @@ class IADG(Method):
 
     def gradients(self, batch: Batch, step: Step) -> Losses:
         self._unobserved.clear()
+        self._latest = batch
         losses = step(batch)
         if self.warming_up:
             with step.autocast():
@@ -145,15 +164,44 @@ class IADG(Method):
             self.aiaw.collect(covariance(original), covariance(augmented), labels)
 
     def end_epoch(self) -> dict[str, float]:
+        """Renews the bank and the masks, and tells how much each part that is switched on does."""
+        earlier = self.aiaw.masks.clone() if isinstance(self.aiaw, SelectiveWhitening) else None
         for module in (self.csa, self.aiaw):
             if module is not None:
                 module.renew()
-        return {}
+        if not self.trains_heads or self._latest is None:
+            return {}
+        inputs, labels = map(ranks.joined, self._latest.inputs), ranks.joined(self._latest.labels)
+        figures = self.activity(list(inputs), labels)
+        if self.aiaw is not None and earlier is not None:
+            figures["mask_kept"] = mask_kept(earlier, self.aiaw.masks)
+        return figures
+
+    @torch.no_grad()
+    def activity(self, inputs: Sequence[Tensor], labels: Tensor) -> dict[str, float]:
+        """Of DKG and CSA, on a batch's `inputs`. It leaves no trace in any buffer or random stream."""
+        network, training, figures = self.network, self.training, {}
+        self.eval()
+        with recorded_kernels(network) as kernels:
+            parts = zip(*(column.split(_MEASURED_AT_ONCE) for column in inputs), strict=True)
+            maps = torch.cat([self._feature_map(*part) for part in parts])
+        if kernels:
+            figures["kernel_variation"] = kernel_variation(kernels)
+        if self.csa is not None:
+            with torch.random.fork_rng(devices=[]):  # styles are drawn on the CPU
+                branches = maps, self._augmented(maps, labels)
+            figures["style_shift"] = style_shift(*map(network.classifier.normalised, branches))
+        self.train(training)
+        return figures
 
     def describe(self) -> str:
         if not isinstance(self.aiaw, AIAW):
             return ""
         return "whitening masks: {} entries for spoof, {} for live".format(*self.aiaw.sizes)
+
+    def _feature_map(self, *inputs: Tensor) -> Tensor:
+        encoded = Features(*map(widen, inputs)) if len(inputs) > 1 else self.network.encode(*inputs)
+        return self.network.backbone.adapt(encoded).map
 
     def _augmented(self, features: Tensor, labels: Tensor) -> Tensor:
         assert self.csa is not None
@@ -174,9 +222,9 @@ def _cross_entropy(log_odds: Tensor, targets: Tensor) -> Tensor:
 def _restyler(settings: IADGSettings, channels: int) -> Restyler | None:
     match settings.style:
         case "csa":
-            return CSA(channels, settings.bank_size)
+            return CSA(channels, settings.bank_size, settings.style_spread)
         case "shm":
-            return SHM(channels, settings.bank_size)
+            return SHM(channels, settings.bank_size, settings.style_spread)
         case "mixstyle":
             return MixStyle()
         case "ssa":
@@ -188,7 +236,7 @@ def _restyler(settings: IADGSettings, channels: int) -> Restyler | None:
 def _whitening(settings: IADGSettings, channels: int) -> SelectiveWhitening | IW | None:
     match settings.whitening:
         case "aiaw":
-            return AIAW(channels, settings.k_live, settings.k_spoof)
+            return AIAW(channels, settings.k_live, settings.k_spoof, settings.mask_memory)
         case "isw":
             return ISW(channels)
         case "iw":

@@ -37,6 +37,12 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
     return torch.cat([chosen[turn % len(chosen)] for turn in range(count)])
 
 
+def spread_out(styles: Tensor, factor: float) -> Tensor:
+    """Styles (L, 2C), `factor` times as far from their mean. No σ changes by more than that factor."""
+    mean, deviation = (styles + (factor - 1) * (styles - styles.mean(0))).chunk(2, dim=1)
+    return torch.cat([mean, deviation.maximum(styles.chunk(2, dim=1)[1] / factor)], dim=1)
+
+
 def classmates(labels: Tensor) -> Tensor:
     """For each sample the index of a random other one of its class, or its own if it is alone."""
     count = len(labels)
@@ -75,12 +81,14 @@ class CSA(Restyler):
 
     Each call remembers the styles that it saw; call `renew` after each epoch to choose the next bank
     from them. Until then there is no bank, and a sample takes the style of a classmate in the batch.
+    A `spread` above 1 moves the basis styles apart, for features whose styles InstanceNorm has evened out.
     """
 
     bank: Tensor
 
-    def __init__(self, channels: int, size: int = 64) -> None:
+    def __init__(self, channels: int, size: int = 64, spread: float = 1.0) -> None:
         super().__init__()
+        self.spread = spread
         self.register_buffer("bank", torch.zeros(2, size, 2 * channels))
         self.ready = False
         self._seen: list[tuple[Tensor, Tensor]] = []
@@ -105,7 +113,7 @@ class CSA(Restyler):
         styles, labels = (torch.cat(part) for part in zip(*self._seen, strict=True))
         self._seen, self._seen_count = [], 0
         for label in labels.unique():
-            self.bank[label] = self._basis(styles, labels, label)
+            self.bank[label] = spread_out(self._basis(styles, labels, label), self.spread)
         self._check_bank()
 
     def _basis(self, styles: Tensor, labels: Tensor, label: Tensor) -> Tensor:

@@ -69,11 +69,14 @@ class AIAW(SelectiveWhitening):
 
     Each call adds to V; call `renew` after each epoch to turn it into the next masks. Until then the
     loss is zero. A layer that mixes channels must lie between CSA and the InstanceNorm that feeds Σ,
-    or InstanceNorm undoes CSA and V is rounding noise.
+    or InstanceNorm undoes CSA and V is rounding noise. `memory` is the share of V that earlier epochs keep.
     """
 
-    def __init__(self, channels: int, k_live: float = 0.003, k_spoof: float = 0.0006) -> None:
+    def __init__(
+        self, channels: int, k_live: float = 0.003, k_spoof: float = 0.0006, memory: float = 0.0
+    ) -> None:
         super().__init__(channels)
+        self.memory = memory
         self.sizes = (mask_size(k_spoof, channels), mask_size(k_live, channels))
 
     def forward(
@@ -93,5 +96,5 @@ class AIAW(SelectiveWhitening):
         """A class that was not seen keeps the mask it had."""
         for label, size in enumerate(self.sizes):
             if counts[label]:
-                self.variance[label] = totals[label] / counts[label]
+                self.variance[label] = (totals[label] / counts[label]).lerp(self.variance[label], self.memory)
                 self.masks[label] = selective_mask(self.variance[label], size)

@@ -1,5 +1,6 @@
 """From runs and data to a folder of figures."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from iadg.datasets import DataOptions, open_data
 from iadg.datasets.guards import seen_in_training
 from iadg.errors import UsageError, printable
 from iadg.evaluation.scoring import distinct_paths
+from iadg.experiments.explain.curves import last_figures, parts_figure
 from iadg.experiments.explain.findings import examine
 from iadg.experiments.explain.maps import attention_figure, covariance_figure, depth_figure
 from iadg.experiments.explain.sampling import sample_frames
@@ -19,7 +21,9 @@ from iadg.experiments.identity import RESULT
 from iadg.files import StrPath, as_list, output_folder, replacing
 from iadg.training.checkpoint import Checkpoint
 
-FIGURES = ("features.png", "styles.png", "covariance.png", "attention.png", "depth.png")
+log = logging.getLogger(__name__)
+
+FIGURES = ("features.png", "styles.png", "covariance.png", "attention.png", "depth.png", "parts.png")
 MIN_SAMPLES, MAX_SAMPLES = 2 * MAX_DATASETS, 10_000
 _LONGEST_NAME = 16
 _LOOK: dict[str, Any] = {
@@ -71,10 +75,14 @@ def explain(
             covariance_figure(found),
             attention_figure(found, titles),
             depth_figure(found, titles),
+            parts_figure({run: checkpoint.log for run, checkpoint in checkpoints.items()}),
         )
         for name, figure in zip(FIGURES, figures, strict=True):
             with replacing(folder / name) as scratch:
                 figure.savefig(scratch, dpi=200)
+    for run, checkpoint in checkpoints.items():
+        if last := last_figures(checkpoint.log):
+            log.info("%s: %s", run, ", ".join(f"{key} {value:.3f}" for key, value in last.items()))
     return [folder / name for name in FIGURES]
 
 

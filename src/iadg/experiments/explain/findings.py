@@ -72,7 +72,7 @@ def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int)
         mixer or last.network.classifier.normalised,
         _encoded(last.network, recipe, frames, replace(hardware, part_size=size)),
     )
-    heads_trained = recipe.probe_share < 1
+    heads_trained = last.trains_heads if isinstance(last, IADG) else recipe.probe_share < 1
     restyler, whitening = (csa, aiaw) if heads_trained else (None, None)
     augmented = None
     if restyler is not None:

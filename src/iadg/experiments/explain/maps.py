@@ -32,14 +32,14 @@ def covariance_figure(runs: Mapping[str, Findings]) -> Figure:
         row[0].set_ylabel(run)
         for label, (sigma_axes, mask_axes) in zip((1, 0), row.reshape(2, 2), strict=True):
             if found.covariance is None:
-                _absent(sigma_axes, "classifier\nnot trained")
-                _absent(mask_axes, "no mask")
+                absent(sigma_axes, "classifier\nnot trained")
+                absent(mask_axes, "no mask")
                 continue
             sigma = found.covariance[label]
             sigma_axes.imshow(sigma, cmap=_COVARIANCE, norm=scale, interpolation="nearest")
             sigma_axes.set_xlabel(f"mean off the diagonal {sigma[np.triu_indices_from(sigma, 1)].mean():.3f}")
             if found.masks is None or not found.masks[label].any():
-                _absent(mask_axes, "no mask")
+                absent(mask_axes, "no mask")
             else:
                 _mask(mask_axes, found.masks[label] > 0, sigma)
     for axes, title in zip(rows[0], ("live |Σ|", "live mask", "spoof |Σ|", "spoof mask"), strict=True):
@@ -101,7 +101,7 @@ def _grid(rows: Sequence[_Row], titles: Sequence[str], colours: str, meaning: st
 def _cell(axes: Axes, face: Face, shows: str) -> None:
     values, whole = getattr(face, shows), (0, 1, 0, 1)
     if values is None:
-        _absent(axes, "head not\ntrained" if shows == "depth" else "no sure\nmesh")
+        absent(axes, "head not\ntrained" if shows == "depth" else "no sure\nmesh")
     elif shows == "view":
         axes.imshow(values, extent=whole)
     elif shows.startswith("depth"):
@@ -123,6 +123,6 @@ def _cell(axes: Axes, face: Face, shows: str) -> None:
         axes.text(0.04, 0.05, f"score {face.score:.2f}", color="white", fontsize=6, bbox=box)
 
 
-def _absent(axes: Axes, why: str) -> None:
+def absent(axes: Axes, why: str) -> None:
     axes.set_facecolor("0.96")
     axes.text(0.5, 0.5, why, ha="center", va="center", color="0.4", transform=axes.transAxes)
