@@ -129,6 +129,12 @@ def test_ctrl_c_stops_the_run_on_the_cluster(own, cameras, tmp_path, tiny):
     assert [path.read_text() for path in tmp_path.glob("runs/*/log.jsonl")] == [""]
 
 
+def test_a_run_without_training_steps_can_be_stopped(cameras, tmp_path, executed):
+    benchmark(cameras[:2], tmp_path, "shortcuts", targets="phone")
+    with pytest.raises(ZeroDivisionError):
+        execution.execute(executed[0], execution.Kept(), lambda: 1 / 0)
+
+
 def test_a_run_waits_for_its_other_writer_and_takes_that_result(cameras, tmp_path, executed):
     benchmark(cameras[:2], tmp_path, "shortcuts", targets="phone")
     (run,) = executed

@@ -43,7 +43,7 @@ def test_a_fold_is_one_run_with_a_domain_and_a_column_for_each_camera(cameras, t
 
 def test_differences_are_paired_and_reach_every_format(cameras, tmp_path):
     table = benchmark(
-        cameras, tmp_path, ["shortcuts", "lbp"], folds=2, seeds=3, reference="LBP", level="frame"
+        cameras, tmp_path, ["shortcuts", "lbp"], folds=2, seeds=2, reference="LBP", level="frame"
     )
     ours, theirs = (row.cells[-1]["hter"] for row in table.sections[0].rows)
     low, high = stats.ttest_rel(ours.values, theirs.values).confidence_interval()

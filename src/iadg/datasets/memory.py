@@ -40,6 +40,8 @@ class Memory:
 
     def __init__(self) -> None:
         self.patches, self.crops = _Shelf(_PATCH_BYTES), _Shelf(_CROP_BYTES)
+        self.before_read: Callable[[], None] = lambda: None
+        """It may raise, to stop whatever is working through the data."""
 
     def holding(self, data: Prepared) -> Prepared:
         """The same data, read through this memory, unless it is already read through one."""
@@ -58,6 +60,7 @@ class _Remembered(Prepared):
     memory: Memory
 
     def patch(self, sample: Sample) -> Patch:
+        self.memory.before_read()
         return self.memory.patches.get((sample.key, sample.frame), lambda: Prepared.patch(self, sample))
 
     def _depth_map(self, sample: Sample) -> np.ndarray:
@@ -65,5 +68,6 @@ class _Remembered(Prepared):
         return self.memory.patches.get(key, lambda: Prepared._depth_map(self, sample))
 
     def crop(self, sample: Sample, rule: CropRule) -> np.ndarray:
+        self.memory.before_read()
         key = sample.key, sample.frame, rule
         return self.memory.crops.get(key, lambda: Prepared.crop(self, sample, rule))

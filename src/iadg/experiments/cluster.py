@@ -15,7 +15,7 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from iadg.errors import IadgError, UsageError
 from iadg.experiments import worker
@@ -110,8 +110,8 @@ class _Dispatch:
                 staffed = time.monotonic()
             elif time.monotonic() - staffed > NO_WORKER_SECONDS:
                 raise IadgError(
-                    f"the scheduler at {self._client.scheduler.address} has had no workers for "
-                    f"{NO_WORKER_SECONDS} s; start some with `dask worker`, and the same command carries on"
+                    f"the scheduler has had no workers for {NO_WORKER_SECONDS} s; "
+                    "start some with `dask worker`, and the same command carries on"
                 )
             for address in sorted(self._gpus.keys() - self._running.keys())[: len(self._waiting)]:
                 self._start(self._waiting.popleft(), address)

@@ -98,6 +98,7 @@ def _after_each_step(call: Callable[[], None]) -> Iterator[None]:
 def execute(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None]) -> Result:
     """The result is written last."""
     kept.memory.make_room()
+    kept.memory.before_read = stop_if_cancelled
     sources = list(map(kept.memory.holding, run.trial.sources))
     targets, method = [_Target(kept.memory.holding(data)) for data in run.trial.targets], run.method
     if isinstance(method, FinishedModel):
@@ -106,7 +107,7 @@ def execute(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None]) -> Resu
         log, scores, facts = _fit_probe(method, sources, targets)
     else:
         features = kept.features(run.identity["settings"], method.marked(Mark.AFTER_BACKBONE))
-        log, scores, facts = _train(run, method, sources, targets, features, stop_if_cancelled)
+        log, scores, facts = _train(run, method, sources, targets, features)
 
     figures = []
     for number, (target, frames) in enumerate(zip(targets, scores, strict=True), 1):
@@ -127,20 +128,12 @@ def _chosen(log: Log, fixed_threshold: float | None = None) -> dict[str, Any]:
 
 
 def _train(
-    run: Run,
-    recipe: Recipe,
-    sources: Sequence[Prepared],
-    targets: Sequence[_Target],
-    kept: KeptFeatures,
-    stop_if_cancelled: Callable[[], None],
+    run: Run, recipe: Recipe, sources: Sequence[Prepared], targets: Sequence[_Target], kept: KeptFeatures
 ) -> tuple[Log, list[Scores], dict[str, Any]]:
-    def crops(target: _Target) -> Iterator[np.ndarray]:
-        for crop in plain_crops(target.faces, recipe.crop_rule):
-            stop_if_cancelled()
-            yield crop
-
     def score(trainer: Trainer) -> list[Scores]:
-        return [target.scores(trainer.score(crops(target))) for target in targets]
+        return [
+            target.scores(trainer.score(plain_crops(target.faces, recipe.crop_rule))) for target in targets
+        ]
 
     def watch(trainer: Trainer) -> dict[str, float]:
         return watched_figures(score(trainer)) if run.watched else {}

@@ -137,7 +137,7 @@ def tabulate(grid: Grid, progress: Progress, level: Level) -> Table:
     averaged = len(plan.columns) > 1 and not plan.within_dataset
     methods = [row[0].method for row in grid.runs[0].values()]
     finished = [method for method in methods if isinstance(method, FinishedModel)]
-    deployed = ("hter", "bpcer", "far", "auc") if methods == finished else ("hter", "auc")
+    deployed: tuple[str, ...] = ("hter", "bpcer", "far", "auc") if methods == finished else ("hter", "auc")
     if plan.within_dataset:
         deployed = ("apcer", "bpcer", "acer")
     sections = []
