@@ -103,7 +103,7 @@ def test_problems_by_keyboard_on_a_phone_under_a_strict_policy(backend, host, li
     second = backend.post("/v1/sessions").json()
     page.evaluate("(token) => { check.token = token }", second["token"])
     page.get_by_role("button", name="Try again").click()
-    expect(words).to_contain_text("Look at the camera")
+    expect(words).to_contain_text("Turn your head to your")
     page.evaluate("check.remove()")
     assert not page.evaluate("camera.active")
     until(lambda: state(second).get("code") == "disconnected")

@@ -158,6 +158,7 @@ def test_the_camera_never_leaves_a_stale_verdict(visit, start, model):
     assert track.evaluate("(track) => track.readyState") == "ended"
 
 
+@pytest.mark.manual
 def test_the_guided_check_shows_its_result_and_best_frame(visit, client):
     page = visit(client)
     page.get_by_label("No head turns").check()

@@ -190,6 +190,30 @@ def test_a_real_passive_check_and_its_time_limit(start, begin, encode):
     assert set(result["prompts"]) == {"turn_left", "turn_right"}
 
 
+def test_a_stream_follows_people_until_the_model_fails(start, model, dial, photo):
+    link = dial(start(api_key="s3cret"), "/v1/stream", key="s3cret")
+    assert answer(link)["type"] == "ready"
+    seen = exchange(link, photo)
+    assert (seen["frame"], seen["width"], [person["verdict"] for person in seen["people"]]) == (
+        1,
+        512,
+        ["undecided"],
+    )
+    model.score_crops = lambda crops: np.full(len(crops), np.nan)
+    time.sleep(0.5)
+    assert exchange(link, photo)["code"] == "server_fault"
+
+
+def test_the_command_refuses_unsafe_settings(run_cli, tiny_model, monkeypatch):
+    monkeypatch.delenv("IADG_API_KEY", raising=False)
+    monkeypatch.setenv("IADG_REDIS_URL", "")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = ["serve", "--model", tiny_model, "--port", taken.getsockname()[1]]
+        for options, cause in [([], "Redis URL"), (["--allow-origin", "https://shop.example"], "API key")]:
+            result = run_cli(*command, *options)
+            assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
 def test_a_token_opens_nothing_else(backend, dial):
     session = backend.post("/v1/sessions").json()
     token = {"Authorization": f"Bearer {session['token']}"}

@@ -6,7 +6,6 @@ import numpy as np
 from fastapi import APIRouter, WebSocket
 
 from iadg.inference import Model
-from iadg.inference.finder import NotAScoreError
 from iadg.server.access import admits
 from iadg.server.endings import Ending
 from iadg.server.limits import ServerLimits
@@ -36,7 +35,7 @@ async def _follow(link: Link, model: Model, face: str) -> NoReturn:
     def update(pixels: np.ndarray, seconds: float) -> dict[str, Any]:
         people = [person.to_dict() for person in stream.update(pixels, seconds)]
         if stream.error:
-            raise NotAScoreError(stream.error)
+            raise Ending("server_fault")
         return {"width": pixels.shape[1], "height": pixels.shape[0], "people": people, "hints": stream.hints}
 
     while True:

@@ -50,6 +50,7 @@ const TEXT_OF = {
   token_expired: "expired",
   token_used: "expired",
   two_browsers: "expired",
+  session_lost: "expired",
   store_unavailable: "busy",
   no_greeting: "connection_lost",
   server_stopped: "connection_lost",
