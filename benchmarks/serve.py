@@ -79,9 +79,11 @@ def send(port: int, requests: list[bytes], clients: int) -> Counter[tuple[int, s
 
 
 @contextmanager
-def server(model_option: list[str]) -> Iterator[tuple[int, psutil.Process]]:
-    command = [sys.executable, "-m", "iadg", "serve", "--port", "0", *model_option]
-    environment = {name: value for name, value in os.environ.items() if name != "IADG_API_KEY"}
+def server(options: list[str]) -> Iterator[tuple[int, psutil.Process]]:
+    command = [sys.executable, "-m", "iadg", "serve", "--port", "0", *options]
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ("IADG_API_KEY", "IADG_REDIS_URL")
+    }
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
             for line in process.stderr:
