@@ -209,11 +209,11 @@ def test_late_frames_are_dropped_up_to_the_next_keyframe(monkeypatch):
     put(8, 9, 10, 11)
     assert (waiting.take(0), decoded) == ((0, 11), [10, 11])
     put(12)
-    now[0] = 1.5
+    now[0] = 2.5
     put(13)
     assert waiting.take(0) is None
     put(14, 20)
-    assert (waiting.take(0), decoded) == ((1.5, 20), [10, 11, 20])
+    assert (waiting.take(0), decoded) == ((2.5, 20), [10, 11, 20])
 
 
 def test_live_lapses_while_a_source_is_silent(watch, live, monkeypatch):

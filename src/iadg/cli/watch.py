@@ -45,6 +45,7 @@ def watch(
     precision: options.Precision = options.PrecisionChoice.auto,
 ) -> None:
     """Follow the people before a camera, and print a line whenever a verdict changes."""
+    from iadg.faces import load_face_networks
     from iadg.inference.watching import changes
     from iadg.loading import load
     from iadg.media.feeds import feed
@@ -53,6 +54,7 @@ def watch(
         raise UsageError(f"--seconds must be above 0, not {seconds:g}")
     with closing(feed(source)) as frames:
         stream = load(model, precision.value, threshold=threshold).stream(face.value)
+        load_face_networks()  # before frames start to wait
         for change in changes(stream, takewhile(lambda item: not seconds or item.seconds < seconds, frames)):
             print(json.dumps(change.to_dict()) if as_json else _line(change), flush=True)
 

@@ -42,6 +42,10 @@ class Address:
         scheme = found["scheme"].lower()
         return cls(scheme, found["host"], scheme + text[len(scheme) :])
 
+    @property
+    def is_encrypted(self) -> bool:
+        return self.scheme in ("rtsps", "https")
+
     def __str__(self) -> str:
         """Without the path too, where some cameras take their password or a token."""
         return f"{self.scheme}://{self.host}"

@@ -10,7 +10,8 @@ import numpy as np
 Pixels = Callable[[], np.ndarray]
 """Converts a decoded frame to RGB, which most frames never need."""
 
-_LATE_SECONDS = 1.0
+# Up to this, it is quicker to decode what waits than to wait for a keyframe.
+_LATE_SECONDS = 2.0
 _MAX_WAITING = 1000
 
 

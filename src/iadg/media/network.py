@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import ssl
 from collections.abc import Generator, Iterator
 from functools import partial
@@ -52,7 +53,10 @@ def address_pieces(address: Address) -> Generator[Piece, None, None]:
     except av.error.ArgumentError:
         failure = MediaError(f"{address}: not a video stream; playlists and single pictures are not opened")
     except (av.FFmpegError, OSError) as error:
-        failure = MediaError(f"{address}: {error.strerror}")
+        # FFmpeg gives no other sign of a certificate that it refused.
+        may_be_untrusted = address.is_encrypted and error.errno == errno.EIO
+        advice = "; if the camera has its own certificate, name it in SSL_CERT_FILE" * may_be_untrusted
+        failure = MediaError(f"{address}: {error.strerror}{advice}")
     # Raised out here, so that it has no link to FFmpeg's error, which holds the whole address.
     raise failure
 
@@ -69,7 +73,7 @@ def _open(address: Address) -> InputContainer:
     options = _RTSP_OPTIONS if is_rtsp else _HTTP_OPTIONS
     # In microseconds. By default, FFmpeg studies up to five seconds before it gives a frame.
     options = options | {"analyzeduration": "300000"}
-    if address.scheme.endswith("s"):
+    if address.is_encrypted:
         authorities = ssl.get_default_verify_paths().cafile
         options |= {"tls_verify": "1"} | ({"ca_file": authorities} if authorities else {})
     return av.open(
