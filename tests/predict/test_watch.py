@@ -198,6 +198,16 @@ def test_a_slow_reader_gets_the_newest_frames_and_a_broken_stream_is_opened_agai
     assert (numbers == sorted(numbers), numbers[-1], len(numbers) < 40) == (True, 139, True)
 
 
+def test_h264_of_no_stated_length_is_a_live_source():
+    content = encode_video(numbered(40), "mpegts")
+    with (
+        serving(lambda request: send(request, body=content)) as host,
+        closing(feeds.feed(f"http://{host}/")) as items,
+    ):
+        assert number_on(next(items).pixels) < 40
+        assert any(isinstance(item, feeds.Silence) for item in items)
+
+
 def test_late_frames_are_dropped_up_to_the_next_keyframe(monkeypatch):
     now, decoded, waiting = [0.0], [], Backlog()
     monkeypatch.setattr(backlog, "monotonic", lambda: now[0])

@@ -6,7 +6,7 @@ import errno
 import ssl
 from collections.abc import Generator, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def address_pieces(address: Address) -> Generator[Piece, None, None]:
 
 def _has_an_end(container: InputContainer) -> bool:
     """Some cameras state a made-up size for their endless MJPEG."""
-    return "jpeg" not in container.format.name and (bool(container.duration) or container.size > 0)
+    return "jpeg" not in container.format.name and (bool(container.duration) or (container.size or 0) > 0)
 
 
 def _open(address: Address) -> InputContainer:
@@ -92,7 +92,7 @@ def _live(container: InputContainer, stream: VideoStream) -> Iterator[Piece]:
     from av.video.reformatter import VideoReformatter
 
     # The stream's own decoder would not outlive the connection.
-    decoder = av.VideoCodecContext.create(stream.codec_context.name, "r")
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(stream.codec_context.name, "r"))
     decoder.extradata, decoder.options = stream.codec_context.extradata, dict(_DECODER_OPTIONS)
     converter, aspect = VideoReformatter(), pixel_aspect(stream)
 
