@@ -36,6 +36,18 @@ def copied(tmp_path):
     return path
 
 
+def test_the_example_gets_its_own_row_and_an_edit_makes_a_new_run(domains, copied, tmp_path, run_cli):
+    assert len(PLUGIN.read_text().splitlines()) <= 50
+    out, rows = tmp_path / "out", ["--recipe", "narrow", "--recipe", RECIPE]
+    sides = ["--source", domains[0], "--target", domains[1]]
+    for finished in (2, 3):
+        done = run_cli("benchmark", *domains[:2], *sides, "--out", out, "--plugin", copied, *rows, *SETS)
+        assert done.exit_code == 0, done.output
+        assert "| narrow " in done.stdout and "| own\\_method " in done.stdout
+        assert len(list(out.glob("runs/*/result.json"))) == finished
+        copied.write_text(copied.read_text().replace("1 - functional", "2 - functional"))
+
+
 def test_a_stored_run_asks_for_its_plugin_and_never_runs_it(domains, copied, tmp_path, run_cli, no_export):
     run, mark = tmp_path / "run", tmp_path / "ran"
     training = ["train", domains[0], "--out", run]

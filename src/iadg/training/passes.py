@@ -40,7 +40,8 @@ class Passes:
         self._measured: Gradients | None = None
 
     def __call__(self, batch: Batch, losses: LossFunction | None = None) -> Losses:
-        parts, totals = self._parts(batch), {}
+        parts = self._parts(batch)
+        totals: Losses = {}
         for part in parts:
             with self._replicas.exchanging(now=part is parts[-1]):
                 terms = self._replicas.forward(part, losses)
@@ -72,7 +73,8 @@ class Passes:
         It goes back through the step's own graph, so it draws no random number and collects nothing twice.
         """
         shares: dict[str, float] = {}
-        self._measured = measured = {}
+        measured: Gradients = {}
+        self._measured = measured
         try:
             yield shares
         finally:

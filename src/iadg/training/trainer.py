@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -76,8 +75,11 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["pace"] * learning_rate(schedule, number, step / batches.steps)
             progress = (number - 1 + step / batches.steps) / schedule.epochs
-            with self.passes.measuring() if step == batches.steps else nullcontext({}) as shares:
+            if step < batches.steps:
                 totals = added(totals, self.step(batch, progress))
+            else:
+                with self.passes.measuring() as shares:
+                    totals = added(totals, self.step(batch, progress))
             if step % _STEPS_BETWEEN_CHECKS == 0:
                 _check_finite(totals.values(), number)
         # The last step may have spoilt the weights, after a loss that was still sound.

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import yaml
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from iadg.datasets import DataOptions, Prepared, index, open_for_training
@@ -187,6 +186,8 @@ def probe_move(
     cost: float,
 ) -> np.ndarray:
     """Logistic regression on top of the log-odds `margins`, held back along the rows of `spread`."""
+    from scipy.optimize import minimize  # slow to import, and most runs never need it
+
     signs, features = 2.0 * live - 1, features.astype(np.float64)
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
