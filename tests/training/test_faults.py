@@ -25,10 +25,10 @@ pytestmark = pytest.mark.usefixtures("no_export")
 def test_an_interrupted_run_resumes_to_the_same_weights(run, domains, quick, tmp_path, monkeypatch, step):
     steps, real = iter(range(1, 99)), Trainer.step
 
-    def interrupted(trainer, batch):
+    def interrupted(trainer, *arguments):
         if next(steps) == step:
             raise KeyboardInterrupt
-        return real(trainer, batch)
+        return real(trainer, *arguments)
 
     monkeypatch.setattr(Trainer, "step", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -103,12 +103,12 @@ from iadg.training.trainer import Trainer
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 step, steps = Trainer.step, iter(range(99))
 
-def waiting(trainer, batch):
+def waiting(trainer, *arguments):
     if next(steps) == 4:
         print("waiting", flush=True)
         for _ in range(6000):
             time.sleep(0.01)
-    return step(trainer, batch)
+    return step(trainer, *arguments)
 
 Trainer.step = waiting
 main()
