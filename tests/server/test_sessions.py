@@ -1,6 +1,7 @@
 """Sessions and streams over real sockets."""
 
 import base64
+import gc
 import io
 import json
 import re
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -331,6 +333,28 @@ def test_a_connection_that_drops_during_its_last_frame_fails(backend, brief, beg
     link.close() if politely else link.socket.shutdown(socket.SHUT_RDWR)
     assert failure_of(backend, session) == "disconnected"
     brief.frame_gate.set()
+
+
+@pytest.mark.parametrize("last", ["frame", "damaged", "text", "close"])
+def test_frames_go_with_their_session_and_not_at_a_later_collection(
+    backend, brief, begin, frame, until, monkeypatch, last
+):
+    alive = weakref.WeakSet()
+    monkeypatch.setattr(
+        brief, "check", lambda prompts, _: alive.add(made := BriefCheck(brief, prompts)) or made
+    )
+    gc.disable()
+    try:
+        session, link = begin(backend)
+        assert [exchange(link, frame)["type"] for _ in range(2)] == ["step"] * 2
+        assert len(alive) == 1
+        link.close() if last == "close" else link.send(
+            {"frame": frame, "damaged": frame[:-40]}.get(last, last)
+        )
+        end_of(backend, session)
+        until(lambda: not alive)
+    finally:
+        gc.enable()
 
 
 def test_two_browsers_fail_the_session(backend, begin, dial, frame):

@@ -59,9 +59,7 @@ class Link:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             return next(task for task in tasks if task.done()).result()
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await _stop(tasks)
 
     async def next_frame(self) -> Arrival:
         return await self._newest.get()
@@ -175,6 +173,14 @@ class Sockets:
         finally:
             if eviction in self._silent:
                 self._silent.remove(eviction)
+
+
+async def _stop(tasks: list[asyncio.Task]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    # A task's error leads back to this list, and that cycle would keep faces in memory until a collection.
+    tasks.clear()
 
 
 @contextmanager
