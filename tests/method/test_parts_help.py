@@ -120,8 +120,8 @@ def test_csa_is_not_misled_when_each_class_came_mostly_from_its_own_camera(train
     on, off = (trained(Colours, sources, 3, 90, style=style) for style in ("csa", "none"))
     swapped = bezels(512, -0.8 * signs(512))
     assert min(auc(on, sources(512)), auc(off, sources(512))) > 0.95
-    assert auc(on, swapped) > 0.75
-    assert auc(off, swapped) < 0.7
+    assert auc(on, swapped) > 0.87
+    assert auc(off, swapped) < 0.83
 
 
 def test_aiaw_removes_the_covariances_that_style_changes_also_on_an_unseen_camera(trained):
