@@ -31,6 +31,8 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/inference.py
 	$(BIN)/python benchmarks/serve.py
 	$(BIN)/python benchmarks/prepare.py
+	$(BIN)/python benchmarks/stream.py
+	$(BIN)/python benchmarks/sessions.py
 
 benchmark-gpu: .venv/installed
 	$(BIN)/pytest -k cuda

@@ -1,4 +1,4 @@
 # It starts from `open`.
 base: fast
-epochs: 5
+epochs: 3
 lr: 2.5e-4

@@ -1,2 +1,2 @@
 base: fast
-epochs: 30
+epochs: 40

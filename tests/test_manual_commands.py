@@ -30,6 +30,7 @@ pytestmark = pytest.mark.manual
 TINY = {"epochs": 2, "steps_per_epoch": 1, "batch_size": 4, "image_size": 64, "width": 0.125}
 SHRUNK = [f"{key}={value}" for key, value in TINY.items()]
 SET_SHRUNK = [f"--set={setting}" for setting in SHRUNK]
+CAMERAS = ["nuaa", "phone", "selfie", "tv", "classroom", "monitor", "dim", "landscape", "broadcast", "lab"]
 TOOLS = Path(sys.executable).parent
 
 
@@ -48,6 +49,10 @@ def files(tmp_path_factory, portrait):
         stream = video.add_stream("libx264", 5, width=512, height=512)
         for frame in [av.VideoFrame.from_ndarray(portrait.copy()) for _ in range(5)] + [None]:
             video.mux(stream.encode(frame))
+    shutil.copytree(cameras[0] / "live", here / "selfies/live")
+    for label in ("live", "spoof"):
+        (here / "trial" / label).mkdir(parents=True)
+        (here / "trial" / label / "visit.mp4").write_bytes((here / "visit.mp4").read_bytes())
 
     # A file's content decides what it is, so pictures can stand in for the standard sets' videos.
     for (title, names), camera in zip(STANDARD_NAMES.items(), cameras, strict=True):
@@ -59,15 +64,20 @@ def files(tmp_path_factory, portrait):
             Path(record.path).write_bytes(next(faces[record.label]).read_bytes() + record.video.encode())
 
     data, rows = top / "shared/data", []
-    for name, camera in zip(("nuaa", "phone", "selfie", "tv"), cameras, strict=True):
-        shutil.copytree(camera, data / name)
-        rows += [(name, r.path, r.label, 60, 60, 140) for r in index(camera).records if name < "selfie"]
+    for name, camera in zip(CAMERAS, itertools.cycle(cameras), strict=False):
+        # Each camera's files differ from the others', or the guards would take them for one.
+        for file in shutil.copytree(camera, data / name).glob("*/*/*"):
+            file.write_bytes(file.read_bytes() + name.encode())
+        frames = index(data / name).records
+        rows += [(name, r.path, r.label, 60, 60, 140, *[0.4 + 0.2 * (r.label == "live")] * 6) for r in frames]
     shutil.copytree(data / "selfie/live/clip00", data / "selfie/live/live001")
     shutil.copy(here / "me.jpg", data / "selfie/live/live001/000.jpg")
     (top / "shared/reference").mkdir()
     columns = ("domain", "path", "label", "tight_x", "tight_y", "tight_side")
-    write_table(top / "shared/reference/peer_scores.csv", columns, rows)
-    (here / "benchmarks").symlink_to(ROOT / "benchmarks")
+    peers = [peer + cut for peer in ("silent_face", "facenox", "hairymax") for cut in ("", "_tight")]
+    write_table(top / "shared/reference/peer_scores.csv", (*columns, *peers), rows)
+    for folder in ("benchmarks", "examples"):
+        (here / folder).symlink_to(ROOT / folder)
     return top
 
 
@@ -86,6 +96,8 @@ def here(files, tmp_path, monkeypatch, portrait):
 
 
 def shrinking(words):
+    if words[1] == "benchmark" and "--recipe" not in words and "--model" in words:
+        return []
     if words[1] == "train" and not ("--recipe" in words or {"--resume", "runs/further"} & {*words}):
         return ["--set=steps_per_epoch=1", "--set=batch_size=4"]  # it fine-tunes a model file
     pretrained = ["--set=blocks=1"] * ("accurate" in words)
@@ -107,7 +119,7 @@ class Terminal:
                 result = self.run_cli(*words[1:], *added)
                 judged = (0, 3) if command == "predict" else (0,)
                 assert result.exit_code in judged, f"{line}\n{result.stderr}"
-                assert result.stdout
+                assert result.stdout or command == "watch"  # it may see nobody
             case ["curl", *options, url]:
                 command = ["curl", "--noproxy", "*", *options, url.replace("127.0.0.1:8000", self.address)]
                 assert json.loads(subprocess.check_output(command))["verdict"] in ("live", "spoof")
@@ -122,9 +134,15 @@ class Terminal:
                     *SET_SHRUNK,
                 ]
                 assert b"Wrote" in subprocess.check_output(command)
-            case ["python", "benchmarks/accuracy.py" | "benchmarks/conditions.py", *_]:
-                added = ["--cameras", "nuaa", "--model", "open"]
+            case ["python", "benchmarks/conditions.py", *_]:
+                added = ["--cameras", "nuaa", "--model", "open", "--most", "1"]
                 assert b"open" in subprocess.check_output([sys.executable, *words[1:], *added])
+            case ["python", "benchmarks/close_ups.py" | "benchmarks/peers.py", *_]:
+                assert b"landscape" in subprocess.check_output([sys.executable, *words[1:]])
+            case ["python", "examples/kiosk.py", *_]:
+                subprocess.run([sys.executable, *words[1:]], check=True)
+            case ["uvicorn", *_]:
+                pass  # tests/server/test_component.py runs the example
             case ["python", "benchmarks/inference.py", *_]:
                 assert b"int8" in subprocess.check_output([sys.executable, *words[1:], "--faces=4"])
             case ["make", *arguments]:  # these are CI's own steps, or take many minutes

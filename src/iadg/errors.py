@@ -6,8 +6,8 @@ from importlib.util import find_spec
 # Control codes, direction overrides, and the bytes of a file name that are not text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _EXTRA_MODULES = {
-    "train": ("torch", "timm", "cv2", "matplotlib", "nncf", "onnxscript", "skimage"),
-    "serve": ("fastapi", "uvicorn", "prometheus_client", "python_multipart"),
+    "train": ("torch", "timm", "cv2", "matplotlib", "nncf", "onnxscript", "skimage", "distributed"),
+    "serve": ("fastapi", "uvicorn", "prometheus_client", "python_multipart", "nacl", "redis", "websockets"),
 }
 
 

@@ -34,6 +34,14 @@ def test_the_threshold_meets_the_rate_unless_the_floor_forbids(tenths, rate):
         assert np.mean(live < threshold) == max(share for at in live if (share := np.mean(live < at)) <= rate)
 
 
+@pytest.mark.parametrize(("level", "swing"), [(0.97, 0.005), (0.7, 0.2)])
+def test_a_threshold_from_pictures_accepts_the_video_that_they_came_from(level, swing):
+    frames = level + swing * np.sin(np.arange(60) / 3)
+    pictures = frames[3::9]
+    threshold, _ = threshold_for_bpcer(Scores.of(pictures, [None] * 7, ["clip"] * 7), 0.15, 0.1)
+    assert level - 3 * swing - 0.02 < threshold < frames.min()
+
+
 @pytest.mark.parametrize("rate", [("--bpcer", 0.05), ()])
 def test_live_files_alone_set_a_threshold(recordings, tiny_model, tmp_path, run_cli, rate):
     data, out = recordings(BRIGHT), tmp_path / "mine.onnx"

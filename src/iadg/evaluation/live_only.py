@@ -8,12 +8,11 @@ import numpy as np
 from iadg.datasets.splits import Pair
 from iadg.inference.modelfile import ModelInfo
 from iadg.metrics import Scores, Summary
-from iadg.metrics.rates import midpoint
 from iadg.metrics.summary import percent
 from iadg.metrics.thresholds import clips_needed, unseen_rate
 
 DEFAULT_BPCER = 0.05
-# Under the lowest live score, so that the next frame of that same person is not a toss-up.
+# Under the lowest accepted score, so that the next frame of that same person is not a toss-up.
 _MARGIN = 0.02
 
 
@@ -23,13 +22,19 @@ def floor_of(info: ModelInfo) -> float:
 
 
 def threshold_for_bpcer(scores: Scores, bpcer: float, floor: float) -> tuple[float, bool]:
-    """The threshold that rejects as many live rows as `bpcer` allows, and whether the floor rejects more."""
+    """A threshold that rejects no more live rows than `bpcer` allows, and whether the floor rejects more."""
     live = np.sort(scores.values[scores.live & scores.scored])
     # The slack is for products such as 0.29 × 100, which just miss the whole number that they stand for.
     accepted = live.item(min(math.floor(bpcer * len(live) + 1e-9), len(live) - 1))
-    rejected = live[live < accepted]
-    threshold = midpoint(rejected.item(-1), accepted) if len(rejected) else accepted - _MARGIN
-    return max(threshold, floor), accepted < floor
+    return max(accepted - max(_MARGIN, _scatter(scores)), floor), accepted < floor
+
+
+def _scatter(scores: Scores) -> float:
+    """The standard deviation within live clips. A video scores its lowest moment, which pictures miss."""
+    live = scores[scores.live & scores.scored]
+    _, clips, sizes = np.unique(live.clips, return_inverse=True, return_counts=True)
+    means = np.bincount(clips, live.values) / sizes
+    return math.sqrt(np.square(live.values - means[clips]).sum() / max(1, len(clips) - len(sizes)))
 
 
 def floor_note(figures: Summary, bpcer: float) -> str:

@@ -19,7 +19,7 @@ _SIDE = 48
 # The share of the change that a shift explains. For a coded still it was at most 0.05.
 _SHIFT_SHARE = 0.2
 # A change of this many grey levels in one part of the face is beyond what coding does.
-_PLAIN_CHANGE = 30
+_PLAIN_CHANGE, _DIM_CHANGE = 30, 8
 _PART = 4
 # Sensor noise changes many pixels from each look to the next, never back, and averages out over a part.
 _NOISY_SHARE = 0.35
@@ -102,7 +102,8 @@ def _has_moved(before: np.ndarray, after: np.ndarray) -> bool:
     before, after = before - before.mean(), after - after.mean()
     after = after * ((before.std() + 1e-3) / (after.std() + 1e-3))
     change = after - before
-    if np.abs(_parts(change)).max() > _PLAIN_CHANGE:
+    # In a dim picture, even a turn of the head changes few levels.
+    if np.abs(_parts(change)).max() > np.clip(before.std(), _DIM_CHANGE, _PLAIN_CHANGE):
         return True
     # To first order, a shift changes each pixel in proportion to the slope there.
     slopes = np.stack(np.gradient((before + after) / 2)).reshape(2, -1)

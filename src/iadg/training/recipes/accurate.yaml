@@ -13,7 +13,7 @@ kernel: none
 style: none
 whitening: none
 simulate: 0.6
-epochs: 10
+epochs: 3
 steps_per_epoch: 200
 batch_size: 20
 lr: 1.0e-3
@@ -21,5 +21,6 @@ lr_step: cosine
 label_smoothing: 0.04
 val_fraction: 0
 threshold: 0.85
+floor: 0.7
 seed: 0
 int8: true
