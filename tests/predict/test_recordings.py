@@ -114,6 +114,17 @@ def test_what_counts_as_a_change(model, live, rng):
         assert model.predict_frames(timed(frames)).score == 0
 
 
+def test_a_head_that_turns_in_a_dim_noisy_picture_is_not_frozen(shared, rng):
+    video = Video(shared / "data/head-turns/2.mov")
+    frames = [frame.pixels[::2, ::2] for frame in video.frames(range(0, len(video), 6))]
+    box = find_faces(frames[0])[0]
+    dim = [(0.2 * frame + rng.normal(0, 3, frame.shape)).clip(0, 255).astype(np.uint8) for frame in frames]
+    stillness = Stillness(dim[0], box)
+    for frame in dim:
+        stillness.add(frame, box, 0.2)
+        assert not stillness.is_frozen
+
+
 def test_a_person_at_their_stillest_is_not_frozen_after_strong_compression(shared):
     frames = [frame.pixels for frame in Video(shared / "data/clips/live.mov").frames(range(45))]
     box, video = find_faces(frames[0])[0], Video(encode_video(frames, rate=15, x264="crf=44"))
