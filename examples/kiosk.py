@@ -6,6 +6,7 @@ It needs OpenCV for the camera (pip install opencv-python-headless). See docs/ki
 """
 
 import argparse
+import math
 import sys
 import time
 
@@ -67,8 +68,12 @@ def main():
     parser.add_argument("--model", default="open", help="your calibrated model")
     arguments = parser.parse_args()
 
-    stream = iadg.load(arguments.model).stream()
+    try:
+        stream = iadg.load(arguments.model).stream()
+    except iadg.IadgError as error:
+        sys.exit(str(error))
     admitted = shown = None
+    seen_at = -math.inf
     for frame, seconds in frames(arguments.source):
         people = stream.update(frame, seconds, channels="bgr")
         if stream.error:
@@ -77,7 +82,9 @@ def main():
         if len(people) == 1 and people[0].verdict == "live" and people[0].id != admitted:
             admitted = people[0].id
             open_door(people[0], frame)
-        if (message := message_for(people, stream.hints)) != shown:
+        seen_at = seconds if people else seen_at
+        is_briefly_lost = not people and seconds - seen_at < 0.5  # as in a quick movement
+        if not is_briefly_lost and (message := message_for(people, stream.hints)) != shown:
             show(shown := message)
 
 

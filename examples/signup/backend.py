@@ -6,6 +6,7 @@ IADG_PUBLIC_URL where browsers do, if that differs.
 
 import base64
 import html
+import logging
 import os
 import secrets
 from collections import Counter
@@ -66,4 +67,5 @@ def finish(visitor: Annotated[str, Cookie()] = "") -> dict[str, str]:
 
 @app.exception_handler(httpx.HTTPError)
 def unavailable(request: Request, error: Exception) -> JSONResponse:
+    logging.error("the iadg server failed or refused: %s", error)
     return JSONResponse({"detail": "The check is unavailable. Please try again shortly."}, 503)

@@ -156,6 +156,11 @@ def test_an_unreadable_result_is_refused(data, tmp_path, content, message):
         benchmark(data, tmp_path, ["shortcuts"], targets=["kiosk"])
 
 
+def test_one_method_for_every_row_is_refused(data, tmp_path):
+    with pytest.raises(UsageError, match="every row the same method"):
+        benchmark(data, tmp_path, ["narrow", "binary"], {"method": "safas"})
+
+
 def test_somebody_elses_table_is_kept(data, tmp_path):
     (tmp_path / "table3.tex").write_text("mine")
     with pytest.raises(UsageError, match=r"table3\.tex was not written by"):

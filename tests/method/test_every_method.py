@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 import torch
 
-from iadg.errors import UsageError
+from iadg.errors import IadgError, UsageError
 from iadg.methods import METHODS, Method
 from iadg.methods.distillation import Distillation
 from iadg.methods.iadg import IADG
@@ -107,7 +107,7 @@ def test_losses_of_the_wrong_kind_get_one_line(batch):
         def losses(self, batch, progress):
             return {"classification": batch.cross_entropy(self.network.log_odds(batch.features))}
 
-    with pytest.raises(UsageError, match="dict of scalar tensors"):
+    with pytest.raises(IadgError, match=r"unreduced: .* `classification` has the shape"):
         trainer_for("unreduced").step(batch)
 
 

@@ -146,6 +146,7 @@ def test_boxes_come_in_any_container_of_numbers():
         "boxes",
         7,
         [LEFT] * 257,
+        [(0.3, 0.1, 0.2, 0.25)],
     ],
 )
 def test_wrong_boxes_get_one_line(boxes):

@@ -316,3 +316,10 @@ def test_real_recordings_pass_with_their_own_order_only(shared, name):
     model, frames = iadg.load(), recording(shared / "data" / "head-turns" / name)[::5]
     assert outcome(model.check([LEFT, RIGHT]), frames) == ("live", None)
     assert outcome(model.check([RIGHT, LEFT]), frames) == ("spoof", attempt.WRONG_WAY)
+
+
+def test_times_in_milliseconds_are_named_as_the_cause(tiny_model, portrait):
+    check = iadg.load(tiny_model).check()
+    check.update(portrait, 0)
+    result = check.update(portrait, 33).result
+    assert (result.verdict, "in seconds?" in result.reason) == ("no_face", True)

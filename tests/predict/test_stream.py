@@ -224,6 +224,13 @@ def test_a_clock_of_whole_seconds_will_do(stage):
     assert (told(later), anyone_live(swapped)) == (["1:live"], False)
 
 
+def test_two_frames_let_nobody_in_and_milliseconds_get_a_warning(stage, caplog):
+    assert not anyone_live(*stage.play((2, ANA), rate=1))
+    assert not caplog.text
+    assert not anyone_live(*stage.play((1, ANA), clock=lambda seconds: 1000 * seconds))
+    assert caplog.text.count("are their times in seconds?") == 1
+
+
 def test_a_stall_ends_live_without_a_frame(stage):
     stream = Stream(stage)
     stage.play((2, ANA), stream=stream)

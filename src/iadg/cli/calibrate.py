@@ -51,7 +51,9 @@ def calibrate(
     )
     print(printable(f"Wrote {out}, {result.info.threshold_source}"))
     print_table(comparison(result.before, result.after))
-    print("\nThese files chose the threshold; check it on others with `iadg evaluate --as-predict`.")
+    print(
+        "\nThese files chose the threshold; check it on others: `iadg evaluate --as-predict` or `--stream`."
+    )
     print_notes([*(f"{file['path']}: {file['reason']}" for file in result.unreadable), *result.notes])
     if result.unreadable:
         raise typer.Exit(1)

@@ -197,14 +197,14 @@ def _judge_stored(model: Model, source: Prepared) -> tuple[Prepared, list[float]
 
 def _doubts(figures: Summary, apcer: float | None) -> list[str]:
     notes = []
-    rate = figures["apcer"] if apcer is None else apcer
+    which, rate = ("the measured", figures["apcer"]) if apcer is None else ("an", apcer)
     for name, attack in figures["attack_types"].items():
         if not (clips := attack["clips"]):
             notes.append(f"No `{name}` attack has a score, so the threshold says nothing about that type.")
         elif unseen_rate(clips) > rate:
             needed = f"That takes {clips_needed(rate):,} clips." if rate else "No sample can show 0%."
             notes.append(
-                f"The sample is too small to support an APCER of {percent(rate)} for `{name}`: "
+                f"The sample is too small to support {which} APCER of {percent(rate)} for `{name}`: "
                 f"with none of {clips:,} clips accepted, it could still be {percent(unseen_rate(clips))} "
                 f"(95% binomial bound). {needed}"
             )

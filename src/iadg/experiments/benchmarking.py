@@ -64,6 +64,8 @@ def benchmark(
     recipes = as_list(recipes if recipes is not None else [] if models else "paper")
     _check([*recipes, *models], seeds, level, splits, jobs, scheduler)
     face = _face_rule(as_predict, face, trained=bool(recipes))
+    if "method" in (overrides or {}) and len(recipes) > 1:
+        raise UsageError("--set method would give every row the same method; put it in one row's recipe file")
     methods: dict[str, Contender] = {}
     for source in recipes:
         method = _method(source, overrides or {})

@@ -84,7 +84,7 @@ def complete(
     waiting = [run for run in runs.values() if not progress.ended(run)]
     for overlap in grids[0].plan.overlaps:
         log.warning("%s", overlap)
-    log.info("%d runs, of which %d are already finished", len(runs), len(progress.results))
+    log.info("runs already finished: %d of %d", len(progress.results), len(runs))
 
     def write() -> list[Table]:
         tables = [tabulate(grid, progress, level) for grid in grids]

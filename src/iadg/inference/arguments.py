@@ -61,6 +61,8 @@ def checked_boxes(boxes: Any) -> list[Box] | None:
         raise UsageError(f"{expected}, of shape (N, 4) and not {rows.shape}{advice}")
     if len(rows) > MAX_BOXES:
         raise UsageError(f"{len(rows):,} boxes are over the limit of {MAX_BOXES} for a frame")
+    if rows.max() <= 1 and np.isfinite(rows).all() and (rows % 1).any():
+        raise UsageError(f"{expected} in pixels; multiply shares of the frame by its width and height")
     checked = [Box(*row) for row in rows.astype(np.float64).tolist()]
     for box in checked:
         if not all(abs(value) < _MAX_COORDINATE for value in box) or min(box.width, box.height) < 0:

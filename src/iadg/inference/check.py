@@ -80,6 +80,8 @@ class Check:
         now = seconds - self._start
         if now < self._now - _JITTER_SECONDS:
             raise UsageError(f"frames must be in order of time, but this one is {self._now - now:g} s early")
+        if now >= self.seconds and self._now <= 0:
+            return self._end(self._no_face("time ran out by the second frame; are the times in seconds?"))
         if now >= self.seconds:
             return self.expire()
         if now - self._now < _SOONEST_FRAME:

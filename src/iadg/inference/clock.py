@@ -1,7 +1,11 @@
 """A caller's clock, which may jump, stand still or run backwards, made into one that only advances."""
 
+import logging
+
 from iadg.inference.looks import SAME_TIME, checked_seconds
 from iadg.media.timeline import USUAL_FRAME_SECONDS
+
+log = logging.getLogger(__name__)
 
 STALE_SECONDS = 1.5
 """Evidence that is older than this no longer makes anyone live."""
@@ -9,6 +13,7 @@ STALE_SECONDS = 1.5
 _JITTER_SECONDS = 0.1
 # Nothing is remembered for this long, and longer steps would wear away a float's precision.
 _LONGEST_STEP = 60.0
+_GAPS_BEFORE_WARNING = 5
 
 
 class Clock:
@@ -22,7 +27,7 @@ class Clock:
         self.step = USUAL_FRAME_SECONDS
         """Since the frame before."""
         self._latest: float | None = None
-        self._stood = 0.0
+        self._stood, self._gaps = 0.0, 0
 
     def tick(self, seconds: float) -> None:
         seconds = checked_seconds(seconds)
@@ -34,6 +39,9 @@ class Clock:
         self._stood = 0.0 if passed >= SAME_TIME else self._stood + self.step
         self.shown += self.step
         self.told += max(passed, 0)
+        self._gaps = self._gaps + 1 if passed >= STALE_SECONDS else 0
+        if self._gaps == _GAPS_BEFORE_WARNING:
+            log.warning("frames come too far apart for anyone to be live; are their times in seconds?")
 
     @property
     def has_stalled(self) -> bool:

@@ -75,7 +75,7 @@ def model_path(model: StrPath | None) -> Path:
     if path.is_dir():
         if not (path / "model.onnx").is_file():
             raise UsageError(
-                f"{path} holds no model.onnx; finish a stopped run with --resume, or use `iadg export`"
+                f"{path} holds no model.onnx; `iadg export` writes one, and --resume ends a stopped run"
             )
         path /= "model.onnx"
     if not path.is_file():

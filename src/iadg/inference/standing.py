@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from iadg.inference.tracking import Track
+from iadg.inference.tracking import LASTING_SECONDS, Track
 
 StreamVerdict = Literal["live", "spoof", "undecided"]
 
@@ -65,6 +65,7 @@ class Standing:
     def _has_earned_live(self, now: float) -> bool:
         return (
             now + _ROUNDING >= min(self._clean_at, self._settled_at)
+            and self._track.scores.seconds >= LASTING_SECONDS  # two frames far apart show too little
             and self._track.scores.recent >= self._threshold
             and self._track.stillness.changed_within(_CHANGE_SECONDS)
         )

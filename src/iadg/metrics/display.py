@@ -60,14 +60,15 @@ def group_tables(summary: Summary) -> list[Table]:
     for column, by in summary.get("by", {}).items():
         for label, (error, silent) in RATES.items():
             error_title = "BPCER" if label == "live" else "FAR"
-            titles = [error_title, _INTERVAL, "No face", _INTERVAL, f"{row_unit(summary)}s", f"{by['unit']}s"]
+            units = list(dict.fromkeys([f"{row_unit(summary)}s", f"{by['unit']}s"]))
+            titles = [error_title, _INTERVAL, "No face", _INTERVAL, *units]
             table = [[f"{label.capitalize()}, by {column}", *(t[0].upper() + t[1:] for t in titles)]]
             for name, of in by["groups"].items():
                 if (count := of["counts"][label])["rows"]:
                     rates = [(percent(of[r]), percent_range(of["intervals"].get(r))) for r in (error, silent)]
                     sizes = f"{count['rows']:,}", f"{count['subjects']:,}"
                     title = f"{name} (too small)" if count["too_small"] else name
-                    table.append([title, *rates[0], *rates[1], *sizes])
+                    table.append([title, *rates[0], *rates[1], *sizes[: len(units)]])
             found.append(table)
     return [_without_empty_columns(table) for table in found if len(table) > 1]
 

@@ -1,5 +1,7 @@
 """Which web pages may open a socket."""
 
+import functools
+import logging
 import re
 from collections.abc import Iterable
 
@@ -14,6 +16,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 class Origins:
     def __init__(self, allowed: Iterable[str]) -> None:
         self._allowed = set()
+        self._warn_once = functools.cache(_warn)
         for origin in allowed:
             if (parts := _parts(origin)) is None:
                 raise UsageError(
@@ -23,7 +26,17 @@ class Origins:
             self._allowed.add(parts)
 
     def allow(self, headers: Headers) -> bool:
-        return not from_another_site(headers) or _parts(headers["origin"]) in self._allowed
+        if not from_another_site(headers) or _parts(headers["origin"]) in self._allowed:
+            return True
+        self._warn_once()
+        return False
+
+
+def _warn() -> None:
+    """Without the origin, since the log holds nothing that a client sent."""
+    logging.getLogger(__name__).warning(
+        "refused a page on another origin; if it is yours, give --allow-origin its scheme, host and port"
+    )
 
 
 def from_another_site(headers: Headers) -> bool:

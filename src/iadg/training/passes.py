@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils import get_total_norm
 from torch.utils.checkpoint import checkpoint
 
-from iadg.errors import UsageError
+from iadg.errors import IadgError
 from iadg.methods import Batch, Method
 from iadg.methods.base import Losses, LossFunction
 from iadg.methods.settings import NetworkSettings
@@ -103,9 +103,10 @@ class Passes:
     def _terms(self, part: Batch, losses: LossFunction) -> Losses:
         with self.autocast():
             terms = losses(replace(part, encode=self._features), self.progress)
-        sound = isinstance(terms, dict) and all(isinstance(t, Tensor) and not t.ndim for t in terms.values())
-        if not (sound and any(term.requires_grad for term in terms.values())):
-            raise UsageError("a method's `losses` must return a dict of scalar tensors that have gradients")
+        if fault := _fault_in(terms):
+            raise IadgError(
+                f"method {self.method.name}: `losses` must return a dict of scalar tensors, but {fault}"
+            )
         return terms
 
     def _add_gradients(self, terms: Losses, totals: Gradients) -> None:
@@ -139,3 +140,14 @@ def _over_ranks(gradients: Gradients) -> Gradients:
 
 def _concatenated(parts: list[Features]) -> Features:
     return Features(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _fault_in(terms: object) -> str | None:
+    if not isinstance(terms, dict):
+        return f"returned a {type(terms).__name__}"
+    for name, term in terms.items():
+        if not isinstance(term, Tensor):
+            return f"`{name}` is a {type(term).__name__}"
+        if term.ndim:
+            return f"`{name}` has the shape {tuple(term.shape)}"
+    return None if any(term.requires_grad for term in terms.values()) else "none has a gradient"

@@ -166,6 +166,7 @@ def load_recipe(
     With `lenient`, for overrides that several recipes share, those of other methods are passed over.
     """
     written = _merged_or_refused(read_layers(source), source)
+    check_keys(overrides or {}, f"{source} with --set")
     return Recipe.of(written, overrides or {}, source=source, lenient=lenient)
 
 
