@@ -13,11 +13,14 @@ TRAIN = $(BIN)/iadg train --resume --recipe models/$(1).yaml --out $(RUNS)/$(1)
 demo: .venv/installed
 	$(BIN)/iadg demo
 
+# One thread each, since two processes that both spin on every core slow each other down manyfold.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+
 test: .venv/installed
-	$(BIN)/pytest
+	$(PYTEST) --dist loadfile
 
 test-manual: .venv/installed
-	$(BIN)/pytest -m manual
+	$(PYTEST) -m manual
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +14,12 @@ import iadg
 from iadg.datasets import open_data
 from iadg.errors import UsageError
 from iadg.evaluation import calibrate
+from iadg.inference.modelfile import write_model
 from iadg.training import train
 from iadg.training.checkpoint import Checkpoint
 from iadg.training.deploy import export
 from iadg.training.examples import plain_crops
-from iadg.training.stages import ModelParts, Stage
+from iadg.training.stages import ModelParts, Stage, joined
 from iadg.training.tuning import probe_move
 
 TINY = {"backbone": "test_resnet", "weights": "none", "tuned_blocks": None, "image_size": 64, "batch_size": 8}
@@ -61,22 +63,26 @@ def test_live_frames_alone_are_validated_against_simulated_attacks(teacher):
     assert iadg.load(teacher).info.threshold_source == "the EER of held-out source frames"
 
 
-def test_the_teacher_decides_where_the_student_is_unsure(teacher, student, crops):
+def test_the_teacher_decides_where_the_student_is_unsure(teacher, student, crops, tmp_path):
     parts = ModelParts(student)
     first = Stage(parts.graphs[0], parts.info, "float32")
     quick, careful = (
         np.array([first(crop)[0] for crop in crops]),
         iadg.load(teacher, "float32").score_crops(crops),
     )
-    assert 0 < (quick > 0.5).mean() < 1
-    expected = np.where(quick > 0.5, careful, quick)
-    np.testing.assert_allclose(iadg.load(student, "float32").score_crops(crops), expected, atol=1e-4)
+    # So short a run may score everything on one side of its own bound.
+    middle, halved = float(np.mean(np.sort(quick)[10:12])), tmp_path / "halved.onnx"
+    write_model(joined(*parts.graphs, (middle, 1)), replace(parts.info, unsure=(middle, 1)), halved)
+    assert 0 < (quick > middle).mean() < 1
 
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    plain = onnxruntime.InferenceSession(student / "model.onnx").run(None, {"crops": crops})[0]
-    np.testing.assert_allclose(plain, expected, atol=1e-3)
+    for file, bound in ((student / "model.onnx", 0.5), (halved, middle)):
+        expected = np.where(quick > bound, careful, quick)
+        np.testing.assert_allclose(iadg.load(file, "float32").score_crops(crops), expected, atol=1e-4)
+        plain = onnxruntime.InferenceSession(file).run(None, {"crops": crops})[0]
+        np.testing.assert_allclose(plain, expected, atol=1e-3)
 
 
 def test_the_student_learns_the_teachers_features_and_takes_its_terms(student):
