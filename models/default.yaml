@@ -1,4 +1,4 @@
 # It starts from `open`.
 base: fast
-epochs: 3
+epochs: 5
 lr: 2.5e-4

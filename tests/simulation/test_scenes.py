@@ -1,5 +1,4 @@
 import math
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 
 from iadg.faces import Box, CropRule, Patch, crop, find_faces
 from iadg.metrics import auc
-from iadg.simulation import ATTACKS, FAKES, attack_scene, live_scene, photographed, recorded_scene, scenes
+from iadg.simulation import ATTACKS, FAKES, attack_scene, live_scene, photographed, recorded_scene
 
 RULE = CropRule((4.5,), 140, "scene")
 
@@ -50,16 +49,6 @@ def test_neither_a_frames_shape_nor_its_faces_size_tells_the_class(person, rng):
 
     for live, attack in zip(cues("live"), cues("print"), strict=True):
         assert auc(live, attack) == pytest.approx(0.5, abs=0.08)
-
-
-@pytest.mark.parametrize("kind", ["live", "recorded", *ATTACKS])
-def test_every_kind_of_scene_is_sometimes_turned_and_sometimes_filtered(person, rng, monkeypatch, kind):
-    steps = {name: Mock(wraps=getattr(scenes, name)) for name in ("turned", "filtered_background")}
-    for name, step in steps.items():
-        monkeypatch.setattr(scenes, name, step)
-    for _ in range(120):
-        scene(kind, person, person, rng, CropRule((4.5,), 32, "scene"))
-    assert all(4 <= step.call_count <= 32 for step in steps.values())
 
 
 @settings(max_examples=300)

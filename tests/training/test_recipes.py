@@ -64,9 +64,7 @@ def test_a_wrong_setting_gets_one_line(setting, message):
 )
 def test_finished_benchmark_runs_keep_their_settings(name, key):
     """A new key needs Mark.ADDED, and a default that changes nothing."""
-    text = json.dumps(
-        load_recipe(name, {"epochs": 10} if name == "accurate" else {}).deciding_keys(), sort_keys=True
-    )
+    text = json.dumps(load_recipe(name).deciding_keys(), sort_keys=True)
     assert hashlib.sha256(text.encode()).hexdigest()[:8] == key
 
 

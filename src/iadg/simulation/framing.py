@@ -37,20 +37,6 @@ def mirrored(canvas: Canvas) -> np.ndarray:
     return np.array([[-1.0, 0, width], [0, 1, 0], [0, 0, 1]])
 
 
-def turned(canvas: Canvas, rng: np.random.Generator) -> np.ndarray:
-    """Turns the finished picture as an editor does, leaving empty corners. Returns the (3, 3) motion."""
-    size = canvas.pixels.shape[1::-1]
-    pivot = canvas.centre + canvas.unit * rng.normal(0, 0.15, 2)
-    motion = cv2.getRotationMatrix2D(pivot.tolist(), rng.choice([-1, 1]) * rng.uniform(5, 38), 1)
-    border = cv2.BORDER_CONSTANT if rng.random() < 0.7 else cv2.BORDER_REPLICATE
-    level = 0 if rng.random() < 0.8 else rng.choice([128, 255])
-    canvas.pixels = cv2.warpAffine(
-        canvas.pixels, motion, size, borderMode=border, borderValue=[int(level)] * 3
-    )
-    canvas.centre = motion @ (*canvas.centre, 1)
-    return np.vstack([motion, (0, 0, 1)])
-
-
 def tilt(rng: np.random.Generator) -> float:
     return rng.uniform(-0.85, 0.85) if rng.random() < 0.09 else rng.normal(0, 0.07)
 

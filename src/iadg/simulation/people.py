@@ -5,7 +5,6 @@ import numpy as np
 
 from iadg.faces import Patch
 from iadg.simulation import effects
-from iadg.simulation.backdrops import any_filter, filtered_background, plain_wall
 from iadg.simulation.canvas import Canvas, Rectangle, oval
 from iadg.simulation.framing import any_part
 
@@ -37,9 +36,13 @@ def vary(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:
 
 
 def put_behind(canvas: Canvas, background: np.ndarray, rng: np.random.Generator) -> None:
-    body = _BODY if rng.random() < 0.6 else oval(0, 3, rng.uniform(2.6, 4), rng.uniform(4.6, 5.2))
-    person = canvas.mask(_HEAD * rng.uniform(0.95, 1.25), body, softness=rng.uniform(0.012, 0.07))
+    person = canvas.mask(_HEAD * rng.uniform(0.95, 1.15), _BODY, softness=rng.uniform(0.015, 0.07))
     canvas.lay(background, cv2.bitwise_not(person))
+
+
+def plain_wall(canvas: Canvas, rng: np.random.Generator) -> np.ndarray:
+    colour = rng.uniform(20, 250) + rng.normal(0, 25, 3) if rng.random() < 0.4 else rng.uniform(170, 260)
+    return effects.field(canvas.pixels, colour + rng.normal(0, 8, (2, 2, 1)))
 
 
 def _darken_skin(canvas: Canvas, rng: np.random.Generator) -> None:
@@ -84,14 +87,18 @@ def _put_on_a_mask(canvas: Canvas, rng: np.random.Generator) -> None:
 
 
 def _background(canvas: Canvas, room: Patch, rng: np.random.Generator) -> np.ndarray:
-    """Filtered, or another room, or a plain wall, or with hard rectangles in it."""
+    """Blurred or replaced as in a video call, bright as before a window, or with hard rectangles in it."""
     choice = rng.random()
-    if choice < 0.38:
-        return filtered_background(canvas, any_filter(rng), rng)
-    if choice < 0.53:
+    if choice < 0.17:
+        return effects.wide_blur(canvas.pixels, canvas.unit * rng.uniform(0.03, 0.15))
+    if choice < 0.32:
         return any_part(room, canvas.pixels, rng)
-    if choice < 0.7:
+    if choice < 0.52:
         return plain_wall(canvas, rng)
+    if choice < 0.68:
+        behind = effects.expose(canvas.pixels, rng.uniform(1.3, 3), 0.8)
+        canvas.apply(effects.expose, rng.uniform(0.35, 0.9), 1)
+        return behind
     wall = canvas.showing(canvas.pixels.copy())
     for _ in range(rng.integers(1, 4)):
         x, y = rng.choice([-1, 1]) * rng.uniform(0.6, 2.2), rng.uniform(-1.6, 0.4)

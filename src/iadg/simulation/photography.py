@@ -39,9 +39,9 @@ def _through_the_lens(pixels: np.ndarray, side: float, rng: np.random.Generator)
     choice = rng.random()
     if choice < 0.16:
         return effects.blur(pixels, side * rng.uniform(0.004, 0.022))
-    if choice < 0.25:
+    if choice < 0.23:
         return effects.smear(pixels, side * rng.uniform(0.02, 0.09), rng.uniform(0, np.pi))
-    if choice < 0.37 and side > _SMALLEST_FACE:
+    if choice < 0.35 and side > _SMALLEST_FACE:
         return effects.coarsen(pixels, rng.uniform(_SMALLEST_FACE / side, 1))
     if choice < 0.55:
         return effects.sharpen(pixels, max(0.6, side * 0.01), rng.uniform(0.3, 1.2))

@@ -10,9 +10,8 @@ import numpy as np
 
 from iadg.faces import CropRule, Patch
 from iadg.simulation import drawings, effects, people
-from iadg.simulation.backdrops import any_filter, filtered_background, plain_wall
 from iadg.simulation.canvas import Canvas, Rectangle
-from iadg.simulation.framing import any_part, bounds, drawn_onto, framed, mirrored, tilt, turned
+from iadg.simulation.framing import any_part, bounds, drawn_onto, framed, mirrored, tilt
 from iadg.simulation.hands import Hand
 from iadg.simulation.prints import bent, print_area, printed
 from iadg.simulation.screens import display, screen_area
@@ -22,8 +21,6 @@ FAKES = ("drawing", "nothing")
 """No attacks by anyone, but not live either."""
 
 _FILLING_SHARE = 0.22
-_FILTERED_SHARE = 0.16
-_TURNED_SHARE = 0.11
 
 Rules = Sequence[CropRule]
 
@@ -36,14 +33,15 @@ def live_scene(
     people.vary(canvas, room, rng)
     if rng.random() < 0.1:
         _add_a_phone_in_the_hand(canvas, rng)
-    motion = _edit(canvas, _filter(rng), rng) @ motion
+    motion = mirrored(canvas) @ motion if rng.random() < 0.5 else motion
     return canvas.patch, motion
 
 
 def recorded_scene(attack: Patch, rules: Rules, rng: np.random.Generator) -> Patch:
     """A real attack, framed as live scenes are."""
     canvas, _ = framed(attack, rules, rng)
-    _edit(canvas, _filter(rng), rng)
+    if rng.random() < 0.5:
+        mirrored(canvas)
     return canvas.patch
 
 
@@ -52,44 +50,25 @@ def attack_scene(subject: Patch, room: Patch, kind: str, rules: Rules, rng: np.r
     fills = kind in FAKES or rng.random() < _FILLING_SHARE
     # The frame has the shape that a live one would have, so that its shape is no cue.
     canvas, _ = framed(subject if fills else room, rules, rng)
-    background = _filter(rng)
     if kind in FAKES:
         (drawings.draw if kind == "drawing" else drawings.erase)(canvas, room, rng)
     else:
-        _hold_up(canvas, subject, room, kind, fills, background == "replaced", rng)
-    _edit(canvas, background, rng)
+        _hold_up(canvas, subject, room, kind, fills, rng)
+    if rng.random() < 0.5:
+        mirrored(canvas)
     return canvas.patch
 
 
 def held_up(frame: Patch, room: Patch, kind: str, rng: np.random.Generator) -> Patch:
     """As `attack_scene`, for one of ATTACKS, but with the frame's own size and the face where it was."""
     canvas = Canvas(frame.pixels.copy(), np.array(frame.box.centre), frame.box.side)
-    _hold_up(canvas, frame, room, kind, False, False, rng)
+    _hold_up(canvas, frame, room, kind, False, rng)
     return canvas.patch
 
 
-def _filter(rng: np.random.Generator) -> str | None:
-    return any_filter(rng) if rng.random() < _FILTERED_SHARE else None
-
-
-def _edit(canvas: Canvas, background: str | None, rng: np.random.Generator) -> np.ndarray:
-    """What software does to a frame, whether or not it shows an attack. Returns the (3, 3) motion."""
-    if background:
-        people.put_behind(canvas, filtered_background(canvas, background, rng), rng)
-    motion = turned(canvas, rng) if abs(canvas.tilt) < 0.25 and rng.random() < _TURNED_SHARE else np.eye(3)
-    return mirrored(canvas) @ motion if rng.random() < 0.5 else motion
-
-
 def _hold_up(
-    canvas: Canvas,
-    subject: Patch,
-    room: Patch,
-    kind: str,
-    fills: bool,
-    cut_out: bool,
-    rng: np.random.Generator,
+    canvas: Canvas, subject: Patch, room: Patch, kind: str, fills: bool, rng: np.random.Generator
 ) -> None:
-    """`cut_out` says that a replaced background will hide the medium's edges."""
     flat = Canvas(canvas.pixels, canvas.centre, canvas.unit)
     flat.pixels, _ = drawn_onto(subject, flat)
     people.vary(flat, room, rng)
@@ -101,9 +80,9 @@ def _hold_up(
     photo = area if fills else area.within(bounds(subject))
     # A medium whose edges show may be flawless, so that they are learnt too, and not only dull colours.
     edges_show = np.prod(area.within(flat.bounds).size) < 0.6 * np.prod(flat.bounds.size)
-    flaws = min(1, rng.uniform(0, 1.4)) if edges_show and not cut_out else 1
+    flaws = min(1, rng.uniform(0, 1.4)) if edges_show else 1
     if edges_show and rng.random() < (0.35 if kind == "print" else 0.1):  # a passport photo
-        people.put_behind(flat, plain_wall(flat, rng), rng)
+        people.put_behind(flat, people.plain_wall(flat, rng), rng)
     if kind == "print":
         outline = printed(flat, photo, flaws, rng)
     else:
@@ -127,7 +106,6 @@ def _hold_up(
     canvas.lay(medium, mask)
     for hand in hands:
         hand.paint_fingers(canvas, rng)
-    canvas.tilt = flat.tilt
 
 
 def _add_glare(canvas: Canvas, rng: np.random.Generator) -> None:

@@ -13,7 +13,7 @@ kernel: none
 style: none
 whitening: none
 simulate: 0.6
-epochs: 3
+epochs: 10
 steps_per_epoch: 200
 batch_size: 20
 lr: 1.0e-3

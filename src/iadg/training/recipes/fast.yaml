@@ -9,7 +9,7 @@ teacher: open
 teacher_rate: 0.4
 teacher_share: 0.7
 teacher_features: 3
-unsure: [0.1, 0.95]
+unsure: [0.1, 0.97]
 epochs: 10
 steps_per_epoch: 400
 batch_size: 16
