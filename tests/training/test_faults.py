@@ -96,11 +96,10 @@ def test_a_run_that_appears_while_the_data_is_prepared_is_kept(run, domains, qui
 
 
 WAITS_IN_THE_SECOND_EPOCH = """
-import signal, time
+import time
 from iadg.cli import main
 from iadg.training.trainer import Trainer
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 step, steps = Trainer.step, iter(range(99))
 
 def waiting(trainer, *arguments):
