@@ -8,9 +8,9 @@ from iadg.inference.findings import Finding
 from iadg.inference.head import Head
 from iadg.inference.looks import Look
 from iadg.inference.results import Face
-from iadg.inference.stillness import FROZEN_SECONDS
+from iadg.inference.stillness import CHANGE_SECONDS, FROZEN_SECONDS
 from iadg.inference.subject import Subject
-from iadg.inference.tracking import Track
+from iadg.inference.tracking import HEAVIEST_LOOK, Track
 from iadg.inference.turns import Prompt, Turn
 
 FROZEN = f"the face does not change for over {FROZEN_SECONDS:g} s, as when a camera freezes"
@@ -19,12 +19,8 @@ WRONG_WAY = "the head turned the wrong way"
 
 # Seconds of scores that a live verdict needs, with turns and without.
 _EVIDENCE_SECONDS, _PASSIVE_SECONDS = 1.2, 2.0
-# At a low frame rate, one bad frame alone must not make a score that lasts.
-_HEAVIEST_LOOK = 0.3
 # The model knows turned faces less well, so their scores count only under this share of the threshold.
 _PLAIN_ATTACK = 0.25
-# A camera that has just frozen must not finish a check.
-_CHANGE_SECONDS = 0.5
 # After a pause this long, a turn starts again from looking straight.
 _PAUSE_SECONDS = 1.0
 
@@ -78,7 +74,7 @@ class Attempt:
         subject = self.subject
         in_full = head is not None and (not self._prompts or subject.is_nearly_straight(head))
         counts = in_full or (self._is_plain_attack(face) and subject.is_level(subject.latest))
-        self.track.add(face, look, min(look.length, _HEAVIEST_LOOK) if counts else 0)
+        self.track.add(face, look, min(look.length, HEAVIEST_LOOK) if counts else 0)
 
     def keep_if_best(self, head: Head, face: Face, pixels: np.ndarray) -> None:
         rank = self._rank(head, face, self._threshold)
@@ -109,7 +105,7 @@ class Attempt:
             and (not self._prompts or self.subject.is_nearly_straight(head))
             and self.track.scores.seconds >= self._needed
             and min(face.score, self._best_face.score) >= self._threshold
-            and self.track.stillness.changed_within(_CHANGE_SECONDS)
+            and self.track.stillness.changed_within(CHANGE_SECONDS)
         )
 
     def _is_plain_attack(self, face: Face) -> bool:

@@ -16,7 +16,7 @@ from iadg.inference.attempt import FROZEN, LOW_SCORE, Attempt
 from iadg.inference.finder import Finder, NotAScoreError
 from iadg.inference.findings import Finding
 from iadg.inference.head import Head, find_head
-from iadg.inference.looks import Look, Schedule, checked_seconds
+from iadg.inference.looks import JITTER_SECONDS, LONGEST_LOOK, Look, Schedule, checked_seconds
 from iadg.inference.results import Face, Result
 from iadg.inference.tracking import Hints
 from iadg.inference.turns import Prompt, checked_prompts, draw_prompts
@@ -26,8 +26,6 @@ __all__ = ["Check", "Prompt", "Step", "draw_prompts"]
 
 # Following a head needs no more than 16 frames a second.
 _SOONEST_FRAME = 0.06
-# Frames that come a little out of order are passed over.
-_JITTER_SECONDS = 0.1
 # To begin, the head is within these degrees of yaw and pitch for this long.
 _FACING, _SETTLE_SECONDS = (15, 30), 0.3
 # Someone who is asked for no turn may be unable to face the camera squarely.
@@ -36,7 +34,6 @@ _PASSIVE_FACING = (35, 35)
 _PATIENCE_SECONDS = 3.0
 # While the mesh follows a head, looks come at this share of a video's rate: 3.5 a second.
 _FOLLOWING_PACE = 0.6
-_LONGEST_LOOK = 0.5
 _OF_TURNING = ("turned_away", "blurred")
 
 
@@ -78,7 +75,7 @@ class Check:
         pixels, given, seconds = rgb_pixels(frame, channels), checked_boxes(boxes), checked_seconds(seconds)
         self._start = seconds if self._start is None else self._start
         now = seconds - self._start
-        if now < self._now - _JITTER_SECONDS:
+        if now < self._now - JITTER_SECONDS:
             raise UsageError(f"frames must be in order of time, but this one is {self._now - now:g} s early")
         if now >= self.seconds and self._now <= 0:
             return self._end(self._no_face("time ran out by the second frame; are the times in seconds?"))
@@ -180,7 +177,7 @@ class Check:
 
     def _look(self, pixels: np.ndarray, boxes: list[Box] | None) -> Look:
         self._found = self._finder.find(pixels, "all", boxes)
-        length, self._looked_at = min(self._now - self._looked_at, _LONGEST_LOOK), self._now
+        length, self._looked_at = min(self._now - self._looked_at, LONGEST_LOOK), self._now
         return Look(Frame(0, self._now, pixels), length)
 
     @property

@@ -2,15 +2,13 @@
 
 import logging
 
-from iadg.inference.looks import SAME_TIME, checked_seconds
+from iadg.inference.looks import JITTER_SECONDS, SAME_TIME, checked_seconds
 from iadg.media.timeline import USUAL_FRAME_SECONDS
 
 log = logging.getLogger(__name__)
 
 STALE_SECONDS = 1.5
 """Evidence that is older than this no longer makes anyone live."""
-# Frames that come a little out of order are taken to share a time.
-_JITTER_SECONDS = 0.1
 # Nothing is remembered for this long, and longer steps would wear away a float's precision.
 _LONGEST_STEP = 60.0
 _GAPS_BEFORE_WARNING = 5
@@ -32,7 +30,7 @@ class Clock:
     def tick(self, seconds: float) -> None:
         seconds = checked_seconds(seconds)
         passed = 0.0 if self._latest is None else min(seconds - self._latest, _LONGEST_STEP)
-        if passed < -_JITTER_SECONDS:
+        if passed < -JITTER_SECONDS:
             passed = STALE_SECONDS  # nothing says how much time really went by
         self._latest = seconds - min(passed, 0)
         self.step = passed if passed >= SAME_TIME else USUAL_FRAME_SECONDS

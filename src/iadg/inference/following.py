@@ -11,14 +11,13 @@ from iadg.inference.arguments import check_face_rule
 from iadg.inference.clock import Clock
 from iadg.inference.finder import Finder, NotAScoreError
 from iadg.inference.findings import Finding
-from iadg.inference.looks import Look, Schedule
+from iadg.inference.looks import LONGEST_LOOK, Look, Schedule
 from iadg.inference.presence import Presence
 from iadg.inference.tracking import Hints, faces_apart, paired
 from iadg.media import Frame
 
 # Movement alone has no more than 12 faces scored in a second.
 _SOONEST_LOOK = 0.08
-_LONGEST_LOOK = 0.5
 _MAX_UNSEEN = 16
 _SAME_BOX = 0.25
 
@@ -51,7 +50,7 @@ class Follower:
         is_due = self._schedule.is_due(self.clock.shown)
         if not (is_due or self._needs_look(pixels, boxes)):
             return
-        length = min(self.clock.shown - self._looked_at, _LONGEST_LOOK)
+        length = min(self.clock.shown - self._looked_at, LONGEST_LOOK)
         self._looked_at, self._boxes, self._shape = self.clock.shown, boxes, pixels.shape
         try:
             found, self.error = self._finder.find(pixels, self._face, boxes), None

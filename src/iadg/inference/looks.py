@@ -20,6 +20,10 @@ _SHORTEST_WAIT = 0.14
 _FIRST_WAIT = 0.02
 # Frames closer than this come from a clock that has stopped, not from a camera.
 SAME_TIME = 0.003
+# A running camera's frames may come this far out of order.
+JITTER_SECONDS = 0.1
+# After a gap in a running camera's frames, a look stands for no longer than this.
+LONGEST_LOOK = 0.5
 _BLANK_RANGE = 20
 
 

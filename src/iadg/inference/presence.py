@@ -10,7 +10,7 @@ from iadg.inference.clock import Clock
 from iadg.inference.looks import Look
 from iadg.inference.results import Face
 from iadg.inference.standing import Standing
-from iadg.inference.tracking import Track, faces_apart
+from iadg.inference.tracking import HEAVIEST_LOOK, Track, faces_apart
 
 # These are `difference`s. On real recordings, a moving person changed by up to 0.4 from frame to frame,
 # 0.6 in 0.2 s and 0.75 in 0.5 s, and differed from an attack on the same camera by 0.45 or more.
@@ -24,8 +24,6 @@ _SIZE_RATIO = 1.6
 # The detector loses a head that is turned far, for about half a second.
 _UNDETECTED_SECONDS = 1.0
 _COVERED_SECONDS = 0.3
-# At a low frame rate, one bad frame alone must not make a score that lasts.
-_HEAVIEST_LOOK = 0.3
 # A score that only dips under a tight threshold has not fallen.
 _FALL = 0.05
 
@@ -98,7 +96,7 @@ class Presence:
             self._trusted = self.place.seen
         self._was_far_too_low = face.score < self._threshold / 2
         self.is_shown, self.was_missed, self._covered_since = True, False, None
-        self.track.add(face, look, min(look.length, _HEAVIEST_LOOK))
+        self.track.add(face, look, min(look.length, HEAVIEST_LOOK))
         standing.judge(now)
 
     def miss(self, may_stay: bool) -> None:

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from iadg.inference.stillness import CHANGE_SECONDS
 from iadg.inference.tracking import LASTING_SECONDS, Track
 
 StreamVerdict = Literal["live", "spoof", "undecided"]
@@ -11,8 +12,6 @@ StreamVerdict = Literal["live", "spoof", "undecided"]
 _CLEAN_SECONDS, _SETTLED_SECONDS = 1.0, 1.5
 _DOUBT_SECONDS = 0.5
 _RECOVERY_SECONDS = 2.5
-# A camera that has just frozen must not let in someone who was still undecided.
-_CHANGE_SECONDS = 0.5
 _ROUNDING = 0.003
 
 
@@ -67,5 +66,5 @@ class Standing:
             now + _ROUNDING >= min(self._clean_at, self._settled_at)
             and self._track.scores.seconds >= LASTING_SECONDS  # two frames far apart show too little
             and self._track.scores.recent >= self._threshold
-            and self._track.stillness.changed_within(_CHANGE_SECONDS)
+            and self._track.stillness.changed_within(CHANGE_SECONDS)
         )

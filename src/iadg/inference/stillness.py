@@ -14,6 +14,8 @@ from iadg.faces import Box
 from iadg.inference.appearance import rescaled
 
 FROZEN_SECONDS = 2.0
+# Nobody becomes live without a change this recent, so that a camera that has just frozen lets nobody in.
+CHANGE_SECONDS = 0.5
 
 _SIDE = 48
 # The share of the change that a shift explains. For a coded still it was at most 0.05.

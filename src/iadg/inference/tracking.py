@@ -21,6 +21,8 @@ _SCATTERED = (0.6, 1.6)
 _FORGET_SECONDS = 2.0
 _HINT_SECONDS = 0.6
 _ROUNDING = 0.003
+# At a low frame rate, one bad frame alone must not make a score that lasts.
+HEAVIEST_LOOK = 0.3
 
 
 class Scores:
