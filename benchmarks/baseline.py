@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from iadg.datasets import open_data
 from iadg.training.assembly import build_method, build_network
-from iadg.training.batches import Batches
-from iadg.training.examples import Examples
-from iadg.training.hardware import choose_device
+from iadg.training.data.batches import Batches
+from iadg.training.data.examples import Examples
+from iadg.training.loop.hardware import choose_device
 
 
 def plain_dynamic_convolution(self, x):

@@ -146,7 +146,12 @@ def main():
     print(" " * 22 + "".join(f"{Path(name).stem:>18}" for name in arguments.model))
     for name, column in zip(CONDITIONS | TRIFLES, passed.swapaxes(0, 1), strict=True):
         if name in CONDITIONS:
-            cells = map("{:.1f} / {:.1f}".format, 100 * column[live].mean(0), 100 * column[~live].mean(0))
+            cells = map(
+                "{:.1f} / {:.1f}".format,
+                100 * column[live].mean(0),
+                100 * column[~live].mean(0),
+                strict=True,
+            )
         else:
             cells = map("{:.1f} flip".format, 100 * (column != passed[:, 0]).mean(0))
         print(f"{name:22}" + "".join(f"{cell:>18}" for cell in cells))

@@ -18,12 +18,12 @@ from baseline import pairs_in, plain_layers
 import iadg
 from iadg.evaluation import evaluate
 from iadg.experiments.demo import simulate_domains
-from iadg.inference.inputs import list_inputs, predict_inputs
+from iadg.inference.batch.inputs import list_inputs, predict_inputs
 from iadg.metrics import eer
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import is_live, plain_crops
-from iadg.training.onnx_graph import calibration_crops, turn_to_int8
+from iadg.training.data.examples import is_live, plain_crops
+from iadg.training.export.graph import calibration_crops, turn_to_int8
+from iadg.training.runs.checkpoint import Checkpoint
 from iadg.training.torch_model import TorchModel
 
 

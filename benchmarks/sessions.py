@@ -19,9 +19,9 @@ from serve import MEMORY_GROWTH, MEMORY_READINGS, report, server
 from websockets import ConnectionClosed
 from websockets.asyncio.client import ClientConnection, connect
 
-from iadg.inference.turns import SIDES
+from iadg.inference.check.turns import SIDES
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import made_heads
 
 RATE = 10

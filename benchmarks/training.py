@@ -20,9 +20,9 @@ from baseline import pairs_in, plain_epoch
 
 from iadg.experiments.demo import simulate_domains
 from iadg.training import train
-from iadg.training.examples import Examples
-from iadg.training.hardware import choose_device
-from iadg.training.recipe import load_recipe
+from iadg.training.data.examples import Examples
+from iadg.training.loop.hardware import choose_device
+from iadg.training.recipes.recipe import load_recipe
 
 
 def our_epoch(data, recipe):

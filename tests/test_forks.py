@@ -71,5 +71,5 @@ os._exit(0)
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_forked_child_predicts_and_exits_whatever_its_parent_was_doing(tmp_path, portrait, tiny_model):
     Image.fromarray(portrait).save(photo := tmp_path / "photo.jpg")
-    video = Path(__file__).with_name("predict") / "numbered_xvid.avi"
+    video = Path(__file__).with_name("media") / "numbered_xvid.avi"
     subprocess.run([sys.executable, "-c", FORKING, tiny_model, photo, video], check=True, timeout=120)

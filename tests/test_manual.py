@@ -15,7 +15,7 @@ from PIL import Image
 import iadg
 from iadg.datasets import index
 from iadg.experiments.demo import simulate_domains
-from iadg.training.recipe import known_keys, load_recipe
+from iadg.training.recipes.recipe import known_keys, load_recipe
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from iadg.datasets import index
 from iadg.experiments.demo import run_demo, simulate_domains
 from iadg.spreadsheets import write_table
 from iadg.training import train
-from iadg.training.recipe import load_recipe
+from iadg.training.recipes.recipe import load_recipe
 
 pytestmark = pytest.mark.manual
 
@@ -92,7 +92,7 @@ def here(files, tmp_path, monkeypatch, portrait):
     monkeypatch.chdir(tmp_path / "here")
     monkeypatch.setenv("IADG_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(run_demo, "__defaults__", (2,))
-    monkeypatch.setattr("iadg.media.camera._device", lambda _: ("lavfi", "testsrc=size=64x48,realtime"))
+    monkeypatch.setattr("iadg.media.live.camera._device", lambda _: ("lavfi", "testsrc=size=64x48,realtime"))
 
 
 def shrinking(words):

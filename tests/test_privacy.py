@@ -23,7 +23,7 @@ sys.addaudithook(refuse)
 USE = """
 import numpy as np
 import iadg
-from iadg.training.quantize import quantize
+from iadg.training.export.quantize import quantize
 import iadg.server.app
 
 assert iadg.load().predict("photo.jpg").score is not None

@@ -33,7 +33,7 @@ class Plugin:
     source: bytes = field(repr=False)
 
     @classmethod
-    def read(cls, file: StrPath) -> "Plugin":
+    def read(cls, file: StrPath) -> Plugin:
         path = Path(file)
         if not path.is_file():
             raise UsageError(f"--plugin {file}: no such file")
@@ -119,7 +119,7 @@ def loaded_plugins() -> tuple[Plugin, ...]:
     return tuple(_added)
 
 
-def register(registry: dict[str, T], kind: str, name: str, value: T) -> None:
+def register[T](registry: dict[str, T], kind: str, name: str, value: T) -> None:
     """A program may replace an entry, but a plugin may not: other runs would change with it."""
     if _loading:
         if name in registry:
@@ -155,7 +155,7 @@ def plugin_errors() -> Iterator[None]:
     """Turns a failure in a plugin's code into one line that says where."""
     try:
         yield
-    except (IadgError, MemoryError, BrokenPipeError):
+    except IadgError, MemoryError, BrokenPipeError:
         raise
     except Exception as error:
         if (message := _blame(error)) is None:

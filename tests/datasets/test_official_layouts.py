@@ -8,9 +8,9 @@ import pytest
 from made_data import by_name, counts, touch
 
 from iadg.datasets import DataOptions, index
-from iadg.datasets.census import count_lines
-from iadg.datasets.official import CelebaSpoof
-from iadg.datasets.tree import Tree
+from iadg.datasets.prepared.census import count_lines
+from iadg.datasets.readers.official import CelebaSpoof
+from iadg.datasets.readers.tree import Tree
 from iadg.errors import UsageError
 
 

@@ -19,8 +19,8 @@ from iadg.datasets import (
     open_for_evaluation,
     open_for_training,
     prepare,
-    store,
 )
+from iadg.datasets.prepared import store
 from iadg.errors import IadgError, UsageError
 from iadg.faces import Patch, select_faces
 

@@ -22,7 +22,7 @@ def write_video(path, portrait, brightness):
 
 def test_videos_are_played_through_a_stream(recordings, portrait, tiny_model, run_cli, tmp_path, monkeypatch):
     face = [Sighting(Candidate(Box(24, 24, 80, 80), 1, 0))]
-    monkeypatch.setattr("iadg.inference.finder.sight_faces", lambda pixels, _: face * int(pixels.std() > 5))
+    monkeypatch.setattr("iadg.inference.frame.sight_faces", lambda pixels, _: face * int(pixels.std() > 5))
     data, out = recordings({"live/picture.png": 1}), tmp_path / "out"
     options = "--out", out, "--model", tiny_model, "--stream"
     assert "needs videos" in run_cli("evaluate", data, *options).stderr

@@ -9,9 +9,9 @@ import pytest
 from standard_names import STANDARD_NAMES
 
 from iadg.datasets import DataOptions, index, open_data
-from iadg.datasets.patches import PATCHES, Prepared, save_listing
-from iadg.experiments import execution
+from iadg.datasets.prepared.patches import PATCHES, Prepared, save_listing
 from iadg.experiments.demo import simulate_domains
+from iadg.experiments.runs import execution
 
 
 @pytest.fixture

@@ -21,8 +21,8 @@ from distributed import LocalCluster
 from filelock import FileLock
 
 from iadg.errors import IadgError, UsageError
-from iadg.experiments import cluster, execution, worker
 from iadg.experiments.benchmarking import benchmark
+from iadg.experiments.runs import cluster, execution, worker
 from iadg.plugins import load_plugins
 
 

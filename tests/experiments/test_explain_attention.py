@@ -5,7 +5,7 @@ import torch
 from iadg.experiments.explain.attention import attention, weighed_features
 from iadg.nn.backbones import Features
 from iadg.training.assembly import build_network
-from iadg.training.recipe import Recipe
+from iadg.training.recipes.recipe import Recipe
 
 LABELS = torch.tensor([1, 0])
 SIGNS = torch.tensor([1.0, -1.0], dtype=torch.float64)[:, None, None]

@@ -18,8 +18,8 @@ from iadg.experiments.explain.maps import covariance_figure, depth_figure
 from iadg.experiments.explain.sampling import sample_frames
 from iadg.experiments.explain.scatter import features_figure, styles_figure
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import plain_crops
+from iadg.training.data.examples import plain_crops
+from iadg.training.runs.checkpoint import Checkpoint
 
 SEEN = np.array([True, False])
 TINY = {"width": 0.125, "epochs": 2, "steps_per_epoch": 1, "batch_size": 8, "val_fraction": 0, "bank_size": 3}

@@ -8,12 +8,12 @@ import pytest
 from iadg.datasets import DataOptions
 from iadg.datasets.splits import split_sources
 from iadg.errors import IadgError, UsageError
-from iadg.experiments import paper
 from iadg.experiments.benchmarking import ablate, ablation_recipes, benchmark
-from iadg.experiments.domains import list_domains
-from iadg.experiments.identity import settings_of
 from iadg.experiments.protocols import plan_protocol
-from iadg.training.recipe import load_recipe
+from iadg.experiments.runs.domains import list_domains
+from iadg.experiments.runs.identity import settings_of
+from iadg.experiments.tables import paper
+from iadg.training.recipes.recipe import load_recipe
 
 
 def plan(data, protocol="leave-one-out", sources=(), targets=(), splits="train-test"):
@@ -128,7 +128,7 @@ def test_the_papers_rows_are_quoted_on_the_standard_sets_alone(standard, tmp_pat
 
 
 def test_ablations_default_to_the_papers_target(standard, tmp_path, monkeypatch):
-    monkeypatch.setattr("iadg.experiments.grid.work_through", lambda *_: (run for run in ()))
+    monkeypatch.setattr("iadg.experiments.runs.grid.work_through", lambda *_: (run for run in ()))
     (table,) = ablate(list(standard.values()), tmp_path, [3])
     assert table.columns == ["I&C&M → O"]
     quoted = [row.cells[0]["eer"].mean for row in table.sections[2].rows if row.quoted]

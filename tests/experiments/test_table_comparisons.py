@@ -17,7 +17,7 @@ from iadg.datasets.guards import fingerprint
 from iadg.errors import UsageError
 from iadg.evaluation.scoring import pairs_of
 from iadg.experiments.benchmarking import ablate, benchmark
-from iadg.experiments.differences import Difference, paired_difference
+from iadg.experiments.tables.differences import Difference, paired_difference
 from iadg.inference.modelfile import write_model
 
 
@@ -74,7 +74,7 @@ def test_there_is_no_interval_where_the_seeds_do_not_differ(seeds):
 
 
 def test_the_rows_that_ablations_are_set_against(cameras, tmp_path, monkeypatch):
-    monkeypatch.setattr("iadg.experiments.grid.work_through", lambda *_: (run for run in ()))
+    monkeypatch.setattr("iadg.experiments.runs.grid.work_through", lambda *_: (run for run in ()))
 
     def references(**options):
         tables = ablate(cameras[:2], tmp_path, [3, 7], **options)

@@ -12,10 +12,10 @@ from PIL import Image
 from iadg.datasets import open_data, prepare
 from iadg.errors import printable
 from iadg.evaluation.scoring import pairs_of
-from iadg.experiments.formats import html, latex, markdown, write_formats
-from iadg.experiments.outcomes import convergence, target_figures
-from iadg.experiments.probes import Probe, colour_texture
-from iadg.experiments.tabulating import Cell, Row, Section, Table
+from iadg.experiments.runs.outcomes import convergence, target_figures
+from iadg.experiments.runs.probes import Probe, colour_texture
+from iadg.experiments.tables.formats import html, latex, markdown, write_formats
+from iadg.experiments.tables.tabulating import Cell, Row, Section, Table
 from iadg.metrics import Scores
 
 

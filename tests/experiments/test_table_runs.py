@@ -9,9 +9,9 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from iadg.errors import IadgError, UsageError
-from iadg.experiments import execution
 from iadg.experiments.benchmarking import ablate, benchmark
-from iadg.training.trainer import Trainer
+from iadg.experiments.runs import execution
+from iadg.training.loop.trainer import Trainer
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_the_signup_example_with_head_turns(signup, camera_file, encode, monkeyp
     resting = camera_file.read_bytes()
     frames = made_heads.turning(prompts, rate=30, rest=2.5, each=4)
     camera_file.write_bytes(b"".join(encode(frame, "JPEG", quality=95) for frame, _ in frames))
-    monkeypatch.setattr("iadg.inference.check.draw_prompts", lambda: prompts)
+    monkeypatch.setattr("iadg.inference.check.check.draw_prompts", lambda: prompts)
     page.evaluate(
         "window.asked = new Set(); addEventListener('iadg-step', (e) => asked.add(e.detail.prompt))"
     )

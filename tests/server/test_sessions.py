@@ -26,7 +26,7 @@ from websockets.sync.client import connect
 
 import iadg
 from iadg.errors import UsageError
-from iadg.inference.check import Step
+from iadg.inference.check.check import Step
 from iadg.parallel import usable_cores
 from iadg.server.app import create_app
 from iadg.server.origins import Origins

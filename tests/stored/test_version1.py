@@ -14,7 +14,7 @@ from iadg.errors import UsageError
 from iadg.evaluation import evaluate
 from iadg.faces import CropRule
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
+from iadg.training.runs.checkpoint import Checkpoint
 
 STORED = Path(__file__).with_name("version1")
 

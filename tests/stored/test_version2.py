@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
+from iadg.training.runs.checkpoint import Checkpoint
 
 RUN, DATA = Path(__file__).with_name("version2") / "run", Path(__file__).with_name("version1") / "prepared"
 

@@ -12,11 +12,11 @@ from iadg.errors import UsageError
 from iadg.methods import Batch
 from iadg.training import train
 from iadg.training.assembly import build_network
-from iadg.training.batches import Batches
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import Examples
-from iadg.training.recipe import load_recipe
-from iadg.training.trainer import Trainer
+from iadg.training.data.batches import Batches
+from iadg.training.data.examples import Examples
+from iadg.training.loop.trainer import Trainer
+from iadg.training.recipes.recipe import load_recipe
+from iadg.training.runs.checkpoint import Checkpoint
 
 SMALL = {"backbone": "test_vit", "weights": "none", "image_size": 64, "batch_size": 8, "device": "cpu"}
 SHORT = SMALL | {"epochs": 2, "steps_per_epoch": 2}

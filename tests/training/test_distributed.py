@@ -18,10 +18,10 @@ from iadg.methods import METHODS, Batch
 from iadg.nn import ranks
 from iadg.training import train
 from iadg.training.assembly import build_network
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.distributed import teamwork
-from iadg.training.recipe import load_recipe
-from iadg.training.trainer import Trainer
+from iadg.training.loop.distributed import teamwork
+from iadg.training.loop.trainer import Trainer
+from iadg.training.recipes.recipe import load_recipe
+from iadg.training.runs.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 

@@ -7,11 +7,11 @@ import pytest
 from iadg.datasets import open_data
 from iadg.faces import Box, CropRule, Patch, crop, crop_depth, find_faces
 from iadg.inference.scorer import Network
-from iadg.training.augment import recapture, reframe
-from iadg.training.batches import Batches
-from iadg.training.examples import Draw, Examples, is_live, plain_crops
-from iadg.training.recipe import load_recipe
-from iadg.training.stages import Teacher
+from iadg.training.data.augment import recapture, reframe
+from iadg.training.data.batches import Batches
+from iadg.training.data.examples import Draw, Examples, is_live, plain_crops
+from iadg.training.export.stages import Teacher
+from iadg.training.recipes.recipe import load_recipe
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ import iadg
 from iadg.datasets import open_data
 from iadg.errors import IadgError
 from iadg.inference.modelfile import ModelInfo
-from iadg.training import onnx_graph
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import plain_crops
+from iadg.training.data.examples import plain_crops
+from iadg.training.export import graph as onnx_graph
+from iadg.training.runs.checkpoint import Checkpoint
 
 
 @pytest.fixture(scope="module")

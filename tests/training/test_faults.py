@@ -15,8 +15,8 @@ from run_files import read_log, same_weights
 from iadg.datasets import open_for_training
 from iadg.errors import IadgError
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.trainer import Trainer
+from iadg.training.loop.trainer import Trainer
+from iadg.training.runs.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("no_export")
 
@@ -54,7 +54,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(run, domains, tmp_path, monkeypat
 
 def test_a_nan_loss_stops_and_keeps_the_last_checkpoint(run, domains, tmp_path, monkeypatch):
     copy = shutil.copytree(run, tmp_path / "run")
-    monkeypatch.setattr("iadg.training.trainer.learning_rate", lambda *_: float("inf"))
+    monkeypatch.setattr("iadg.training.loop.trainer.learning_rate", lambda *_: float("inf"))
     with pytest.raises(IadgError, match="stopped being a number in epoch 4"):
         train(domains[:2], copy, overrides={"epochs": 4}, resume=True)
     assert same_weights(run, copy)
@@ -63,7 +63,8 @@ def test_a_nan_loss_stops_and_keeps_the_last_checkpoint(run, domains, tmp_path, 
 def test_weights_that_an_epochs_last_step_spoils_are_not_saved(run, domains, tmp_path, monkeypatch):
     copy = shutil.copytree(run, tmp_path / "run")
     monkeypatch.setattr(
-        "iadg.training.trainer.learning_rate", lambda _, __, progress: float("inf") if progress == 1 else 0
+        "iadg.training.loop.trainer.learning_rate",
+        lambda _, __, progress: float("inf") if progress == 1 else 0,
     )
     with pytest.raises(IadgError, match="stopped being a number in epoch 4"):
         train(domains[:2], copy, overrides={"epochs": 4}, resume=True)
@@ -98,7 +99,7 @@ def test_a_run_that_appears_while_the_data_is_prepared_is_kept(run, domains, qui
 WAITS_IN_THE_SECOND_EPOCH = """
 import time
 from iadg.cli import main
-from iadg.training.trainer import Trainer
+from iadg.training.loop.trainer import Trainer
 
 step, steps = Trainer.step, iter(range(99))
 

@@ -7,10 +7,10 @@ import torch
 from iadg.datasets import open_data
 from iadg.training import train
 from iadg.training.assembly import build_network
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import Examples
-from iadg.training.recipe import load_recipe
-from iadg.training.trainer import Trainer
+from iadg.training.data.examples import Examples
+from iadg.training.loop.trainer import Trainer
+from iadg.training.recipes.recipe import load_recipe
+from iadg.training.runs.checkpoint import Checkpoint
 
 SMALL = {"width": 0.125, "image_size": 64, "batch_size": 12, "steps_per_epoch": 2, "device": "cpu"}
 

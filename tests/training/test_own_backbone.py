@@ -11,8 +11,8 @@ import iadg
 from iadg.errors import UsageError
 from iadg.training import assembly, register_backbone
 from iadg.training.backbone_registry import BACKBONES
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.recipe import load_recipe
+from iadg.training.recipes.recipe import load_recipe
+from iadg.training.runs.checkpoint import Checkpoint
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples/own_backbone.py")
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from iadg.datasets.official import READERS
+from iadg.datasets.readers.official import READERS
 from iadg.errors import IadgError, UsageError
 from iadg.methods import METHODS
 from iadg.plugins import load_plugins
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.recipe import load_recipe
+from iadg.training.recipes.recipe import load_recipe
+from iadg.training.runs.checkpoint import Checkpoint
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PLUGIN, RECIPE = EXAMPLES / "own_method.py", EXAMPLES / "own_method.yaml"
@@ -87,7 +87,7 @@ def test_iadgs_own_methods_are_not_counted_as_those_of_the_plugin_that_imports_t
     code = f"""
 from iadg.plugins import load_plugins
 load_plugins({str(PLUGIN)!r})
-from iadg.training.recipe import load_recipe
+from iadg.training.recipes.recipe import load_recipe
 assert load_recipe("narrow").plugins == () and load_recipe({str(RECIPE)!r}).plugins
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ, check=True)

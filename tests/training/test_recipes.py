@@ -6,7 +6,7 @@ import pytest
 
 from iadg.errors import UsageError
 from iadg.methods import METHODS, Mark, Method, Settings
-from iadg.training.recipe import PACKAGED, load_recipe, parse_overrides
+from iadg.training.recipes.recipe import PACKAGED, load_recipe, parse_overrides
 
 
 def test_the_paper_recipe_is_the_papers():

@@ -13,10 +13,10 @@ from iadg.datasets.splits import split_sources
 from iadg.errors import IadgError, UsageError
 from iadg.metrics import eer
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import is_live, plain_crops
-from iadg.training.run_folder import CHECKPOINT
-from iadg.training.selection import chosen_epoch
+from iadg.training.data.examples import is_live, plain_crops
+from iadg.training.runs.checkpoint import Checkpoint
+from iadg.training.runs.folder import CHECKPOINT
+from iadg.training.runs.selection import chosen_epoch
 
 
 def test_a_run_folder_holds_its_recipe_log_and_board(run):

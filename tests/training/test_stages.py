@@ -16,11 +16,11 @@ from iadg.errors import UsageError
 from iadg.evaluation import calibrate
 from iadg.inference.modelfile import write_model
 from iadg.training import train
-from iadg.training.checkpoint import Checkpoint
+from iadg.training.data.examples import plain_crops
 from iadg.training.deploy import export
-from iadg.training.examples import plain_crops
-from iadg.training.stages import ModelParts, Stage, joined
-from iadg.training.tuning import probe_move
+from iadg.training.export.stages import ModelParts, Stage, joined
+from iadg.training.finetuning.finetune import probe_move
+from iadg.training.runs.checkpoint import Checkpoint
 
 TINY = {"backbone": "test_resnet", "weights": "none", "tuned_blocks": None, "image_size": 64, "batch_size": 8}
 TINY |= {

@@ -13,7 +13,7 @@ from iadg.evaluation import evaluate
 from iadg.inference.modelfile import write_model
 from iadg.metrics import read_scores
 from iadg.parallel import ordered_map
-from iadg.training.checkpoint import Checkpoint
+from iadg.training.runs.checkpoint import Checkpoint
 from iadg.training.torch_model import BATCH, TorchModel
 
 CUDA = pytest.param(

@@ -12,7 +12,7 @@ from iadg.errors import printable, require_extra
 from iadg.plugins import load_plugins
 
 if TYPE_CHECKING:
-    from iadg.experiments.tabulating import Table
+    from iadg.experiments.tables.tabulating import Table
 
 
 class SplitsChoice(StrEnum):
@@ -108,7 +108,7 @@ def benchmark(
     load_plugins(plugins)
     from iadg.datasets import DataOptions
     from iadg.experiments import benchmarking
-    from iadg.training.recipe import parse_overrides
+    from iadg.training.recipes.recipe import parse_overrides
 
     table = benchmarking.benchmark(
         data,
@@ -166,8 +166,9 @@ def ablate(
     require_extra("train")
     load_plugins(plugins)
     from iadg.datasets import DataOptions
-    from iadg.experiments import benchmarking, paper
-    from iadg.training.recipe import parse_overrides
+    from iadg.experiments import benchmarking
+    from iadg.experiments.tables import paper
+    from iadg.training.recipes.recipe import parse_overrides
 
     for table in benchmarking.ablate(
         data,
@@ -191,8 +192,8 @@ def ablate(
         _show(table, out)
 
 
-def _show(table: "Table", out: Path) -> None:
-    from iadg.experiments.formats import markdown
+def _show(table: Table, out: Path) -> None:
+    from iadg.experiments.tables.formats import markdown
 
     print(markdown(table))
     print(printable(f"Wrote {out / table.name}.html, and beside it .md, .tex, .csv and .json"), end="\n\n")

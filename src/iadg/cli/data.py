@@ -24,8 +24,8 @@ def prepare(
     """Turn pictures and videos into face crops and depth maps."""
     load_plugins(plugins)
     from iadg import datasets
-    from iadg.datasets.census import summary
-    from iadg.datasets.preparing import PREVIEW
+    from iadg.datasets.prepared.census import summary
+    from iadg.datasets.prepared.preparing import PREVIEW
 
     prepared = datasets.prepare(data, out, datasets.DataOptions(layout, protocol, live_label, frames))
     print(summary(prepared))
@@ -38,7 +38,7 @@ def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Remove it all.")] = False,
 ) -> None:
     """Show or clear the faces prepared on the fly, and the compiled networks."""
-    from iadg.datasets.cache import cache_entries, clear_cache
+    from iadg.datasets.prepared.cache import cache_entries, clear_cache
     from iadg.files import cache_folder
 
     entries = clear_cache() if clear else cache_entries()

@@ -121,4 +121,4 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     print()
     for name, *values in cells:
-        print("  ".join([name.ljust(first), *map(str.rjust, values, widths)]).rstrip())
+        print("  ".join([name.ljust(first), *map(str.rjust, values, widths, strict=True)]).rstrip())

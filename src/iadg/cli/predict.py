@@ -13,7 +13,7 @@ from iadg.plugins import load_plugins
 from iadg.progress import track
 
 if TYPE_CHECKING:
-    from iadg.inference.inputs import Prediction
+    from iadg.inference.batch.inputs import Prediction
 
 _ROW = "{:<7}  {:>6}  {:>9}  {:>5}  {}"
 
@@ -37,7 +37,7 @@ def predict(
 ) -> None:
     """Judge pictures, videos or a camera: live, spoof or no_face. Exits with 0 only if all are live."""
     load_plugins(plugins)
-    from iadg.inference.inputs import list_inputs, predict_inputs
+    from iadg.inference.batch.inputs import list_inputs, predict_inputs
     from iadg.loading import load
 
     names = list_inputs(inputs, skip=annotate)
@@ -61,7 +61,7 @@ def predict(
     raise typer.Exit(1 if failed else 0 if all_live else 3)
 
 
-def _row(prediction: "Prediction") -> str:
+def _row(prediction: Prediction) -> str:
     result = prediction.result
     score = "-" if result.score is None else f"{result.score:.4f}"
     note = f"  ({result.reason})" if result.reason and result.verdict != "error" else ""

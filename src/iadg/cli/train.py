@@ -35,9 +35,9 @@ def train(
     load_plugins(plugins)
     from iadg import training
     from iadg.datasets import DataOptions
-    from iadg.training.comparison import as_table
-    from iadg.training.recipe import parse_overrides
-    from iadg.training.run_folder import COMPARISON
+    from iadg.training.finetuning.comparison import as_table
+    from iadg.training.recipes.recipe import parse_overrides
+    from iadg.training.runs.folder import COMPARISON
 
     if resume and not out.exists():
         logging.getLogger(__name__).warning(

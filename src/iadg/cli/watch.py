@@ -12,7 +12,7 @@ from iadg.cli import options
 from iadg.errors import UsageError
 
 if TYPE_CHECKING:
-    from iadg.inference.watching import Change
+    from iadg.inference.stream.events import Change
 
 
 class DiscreetCommand(TyperCommand):
@@ -23,7 +23,7 @@ class DiscreetCommand(TyperCommand):
         try:
             return super().parse_args(ctx, args)
         except Exception as error:
-            from iadg.media.addresses import may_be_address
+            from iadg.media.live.addresses import may_be_address
 
             if hasattr(error, "message") and any(map(may_be_address, given)):
                 ctx.fail("The arguments do not fit. They are not repeated here, since they hold an address.")
@@ -46,9 +46,9 @@ def watch(
 ) -> None:
     """Follow the people before a camera, and print a line whenever a verdict changes."""
     from iadg.faces import load_face_networks
-    from iadg.inference.watching import changes
+    from iadg.inference.stream.events import changes
     from iadg.loading import load
-    from iadg.media.feeds import feed
+    from iadg.media.live.feeds import feed
 
     if seconds is not None and not seconds > 0:
         raise UsageError(f"--seconds must be above 0, not {seconds:g}")
@@ -59,7 +59,7 @@ def watch(
             print(json.dumps(change.to_dict()) if as_json else _line(change), flush=True)
 
 
-def _line(change: "Change") -> str:
+def _line(change: Change) -> str:
     person = change.person
     start = f"{change.seconds:8.2f} s  person {person.id}"
     if change.event == "left":

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Self
 from unicodedata import normalize
 
-from iadg.datasets.manifest import BLANKS, COLUMNS
+from iadg.datasets.readers.manifest import BLANKS, COLUMNS
 from iadg.datasets.records import Record
 from iadg.errors import UsageError
 from iadg.spreadsheets import bare_word

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from iadg.datasets.patches import Prepared
+from iadg.datasets.prepared.patches import Prepared
+from iadg.datasets.prepared.store import file_digest
 from iadg.datasets.splits import Pair
-from iadg.datasets.store import file_digest
 from iadg.media import MediaError
 
 FINGERPRINT_VERSION = 1

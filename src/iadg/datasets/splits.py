@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from iadg.datasets.duplicates import outline, same_recording
-from iadg.datasets.patches import Prepared, Sample
+from iadg.datasets.prepared.patches import Prepared, Sample
 from iadg.errors import IadgError
 from iadg.media import is_video
 from iadg.parallel import ordered_map

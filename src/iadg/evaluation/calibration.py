@@ -10,7 +10,7 @@ import numpy as np
 
 from iadg.datasets import DataOptions, Dataset, Prepared, index, open_data
 from iadg.datasets.guards import fingerprint, seen_in_training
-from iadg.datasets.patches import is_prepared
+from iadg.datasets.prepared.patches import is_prepared
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.judging import has_originals, judge_originals
 from iadg.evaluation.live_only import DEFAULT_BPCER, floor_note, floor_of, sample_notes, threshold_for_bpcer

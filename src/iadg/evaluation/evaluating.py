@@ -11,8 +11,8 @@ import numpy as np
 from iadg.datasets import DataOptions, Dataset, Prepared, index, open_for_evaluation
 from iadg.datasets.grouping import Grouping
 from iadg.datasets.guards import leaks, seen_in_training
-from iadg.datasets.layouts import in_split
-from iadg.datasets.patches import is_prepared
+from iadg.datasets.prepared.patches import is_prepared
+from iadg.datasets.readers.layouts import in_split
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.breakdown import break_down

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from iadg.datasets import Dataset, Prepared, Record, Sample
-from iadg.datasets.store import file_digest
+from iadg.datasets.prepared.store import file_digest
 from iadg.evaluation.playing import Playback, play
 from iadg.faces import Patch, select_faces
 from iadg.inference import Model, Result

@@ -26,7 +26,7 @@ def refuse_calibrated(path: StrPath, advice: str = "move it elsewhere first") ->
         info = json.loads({entry.key: entry.value for entry in entries}[METADATA_KEY])
         calibrated = "calibration" in info["provenance"]
         held = f"the threshold {info['threshold']:.4g}, {info['threshold_source']}"
-    except (FileNotFoundError, DecodeError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, DecodeError, ValueError, KeyError, TypeError:
         return
     if calibrated:
         raise UsageError(f"{path} holds a calibration that would be lost ({held}); {advice}")

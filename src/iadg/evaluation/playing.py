@@ -8,7 +8,7 @@ import numpy as np
 
 from iadg.inference import Model, Result
 from iadg.inference.results import Verdict
-from iadg.inference.stream import Person
+from iadg.inference.stream.stream import Person
 from iadg.media import MediaError, Video
 from iadg.media.sources import named
 from iadg.metrics import Summary

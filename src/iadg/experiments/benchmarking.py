@@ -8,13 +8,6 @@ from typing import Any
 from iadg.datasets import DataOptions
 from iadg.errors import UsageError
 from iadg.evaluation.scoring import distinct_paths
-from iadg.experiments import paper
-from iadg.experiments.domains import SPLITS, Domain, Splits, list_domains, named
-from iadg.experiments.finished import FinishedModel
-from iadg.experiments.formats import SUFFIXES
-from iadg.experiments.grid import complete, runs_of
-from iadg.experiments.identity import RUNS, Contender
-from iadg.experiments.probes import PROBES, Probe
 from iadg.experiments.protocols import (
     FINISHED,
     NAMED_SOURCES,
@@ -22,12 +15,19 @@ from iadg.experiments.protocols import (
     plan_finished,
     plan_protocol,
 )
-from iadg.experiments.tabulating import Grid, Table
+from iadg.experiments.runs.domains import SPLITS, Domain, Splits, list_domains, named
+from iadg.experiments.runs.finished import FinishedModel
+from iadg.experiments.runs.grid import complete, runs_of
+from iadg.experiments.runs.identity import RUNS, Contender
+from iadg.experiments.runs.probes import PROBES, Probe
+from iadg.experiments.tables import paper
+from iadg.experiments.tables.formats import SUFFIXES
+from iadg.experiments.tables.tabulating import Grid, Table
 from iadg.files import StrPath, as_list, output_folder
-from iadg.inference.finder import check_face_rule
+from iadg.inference.frame import check_face_rule
 from iadg.metrics import Level
 from iadg.metrics.scores import check_level
-from iadg.training.recipe import Recipe, check_keys, known_keys, load_recipe, starts_from_a_file
+from iadg.training.recipes.recipe import Recipe, check_keys, known_keys, load_recipe, starts_from_a_file
 
 _STEMS = (*PROTOCOLS, NAMED_SOURCES, FINISHED, *(f"table{number}" for number in paper.ABLATIONS))
 _WRITES = (RUNS, *(stem + suffix for stem in _STEMS for suffix in SUFFIXES))

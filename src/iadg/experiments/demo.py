@@ -16,7 +16,7 @@ from iadg.metrics import Summary
 from iadg.simulation import ATTACKS, effects, held_up
 from iadg.spreadsheets import write_table
 from iadg.training import train
-from iadg.training.run_folder import CHECKPOINT
+from iadg.training.runs.folder import CHECKPOINT
 
 log = logging.getLogger(__name__)
 

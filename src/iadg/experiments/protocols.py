@@ -7,13 +7,12 @@ from functools import cached_property
 from itertools import cycle
 
 from iadg.datasets import DataOptions, Prepared, open_data
-from iadg.datasets.census import differs_from_official
 from iadg.datasets.guards import fingerprint, seen_in_training
-from iadg.datasets.official import OuluNpu
+from iadg.datasets.prepared.census import differs_from_official
+from iadg.datasets.readers.official import OuluNpu
 from iadg.errors import UsageError
 from iadg.evaluation.scoring import pairs_of
-from iadg.experiments import paper
-from iadg.experiments.domains import (
+from iadg.experiments.runs.domains import (
     Domain,
     Splits,
     as_source,
@@ -22,6 +21,7 @@ from iadg.experiments.domains import (
     named,
     unprepared,
 )
+from iadg.experiments.tables import paper
 from iadg.files import StrPath
 
 _OULU = {
@@ -41,7 +41,7 @@ class Trial:
     columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, sources: Sequence[Prepared], targets: dict[str, Prepared]) -> "Trial":
+    def of(cls, sources: Sequence[Prepared], targets: dict[str, Prepared]) -> Trial:
         """Ordered by content, so that the order in which the data is named makes no other run."""
         columns = sorted(targets, key=lambda column: content_digest(targets[column].samples))
         ordered = sorted(sources, key=lambda source: content_digest(source.samples))

@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
     pitch: float = 0.0
     """Rough degrees by which the head is bowed."""
 
-    def placed(self, left: float, top: float, across: float, down: float) -> "Candidate":
+    def placed(self, left: float, top: float, across: float, down: float) -> Candidate:
         """In a picture whose corner is at (`left`, `top`) of this one, and is that many times as fine."""
         x, y, width, height = self.box
         return self._replace(box=Box((x - left) * across, (y - top) * down, width * across, height * down))

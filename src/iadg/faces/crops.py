@@ -34,7 +34,7 @@ class Box(NamedTuple):
     def area(self) -> float:
         return self.width * self.height
 
-    def inside(self, shape: tuple[float, ...]) -> "Box":
+    def inside(self, shape: tuple[float, ...]) -> Box:
         """The part that lies in a picture of that shape. It has no area if there is none."""
         edges = (self.x, self.y, self.x + self.width, self.y + self.height)
         kept = tuple(
@@ -52,7 +52,7 @@ class Patch:
     box: Box
 
     @classmethod
-    def cut(cls, frame: np.ndarray, box: Box) -> "Patch":
+    def cut(cls, frame: np.ndarray, box: Box) -> Patch:
         rows, columns, step = _patch_window(frame.shape, box)
         pixels = frame[rows, columns]
         if step > 1:

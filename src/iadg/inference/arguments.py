@@ -50,7 +50,7 @@ def checked_boxes(boxes: Any) -> list[Box] | None:
     expected = "boxes must be a list of (x, y, width, height)"
     try:
         rows = np.asarray(boxes)
-    except (ValueError, TypeError, RuntimeError):
+    except ValueError, TypeError, RuntimeError:
         raise UsageError(f"{expected}, with four numbers in each") from None
     if rows.ndim in (1, 2) and not len(rows):
         return []

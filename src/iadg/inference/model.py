@@ -14,14 +14,14 @@ from iadg.errors import UsageError
 from iadg.faces import Box
 from iadg.faces.hints import scene_hints
 from iadg.inference.arguments import check_face_rule, checked_boxes, is_bgr, red_first
-from iadg.inference.check import Check
-from iadg.inference.finder import Finder
+from iadg.inference.check.check import Check
 from iadg.inference.findings import Finding, worst_of
-from iadg.inference.looks import Look, frame_looks, own_copy, video_looks, with_lengths
-from iadg.inference.recording import Recording
+from iadg.inference.frame import Finder
 from iadg.inference.results import Result
-from iadg.inference.stream import Stream
-from iadg.inference.tracking import LASTING_SECONDS
+from iadg.inference.stream.stream import Stream
+from iadg.inference.temporal.evidence import LASTING_SECONDS
+from iadg.inference.temporal.sampler import SampledFrame, frame_looks, own_copy, video_looks, with_lengths
+from iadg.inference.video import Recording
 from iadg.media import LIMITS, Encoded, Frame, Limits, MediaError, Picture, Video, holds_video, read_pictures
 from iadg.media.sources import named
 from iadg.parallel import ordered_map, usable_cores
@@ -137,7 +137,7 @@ class Model(Finder):
             raise UsageError(_BOXES_ON_VIDEO)
         recording = Recording(self.info.threshold)
         for (image, found), length in with_lengths(chain(start, timed), lambda pair: pair[0].seconds):
-            recording.add(Look(image, length), found)
+            recording.add(SampledFrame(image, length), found)
         as_video = recording.finding()
         worst = worst_of([replace(as_video, obstacle=as_video.obstacle or as_video.absence), *findings])
         return replace(worst, hints=as_video.hints)
@@ -155,8 +155,8 @@ class Model(Finder):
         ]
         return worst_of(map(find, played or tracks))
 
-    def _follow(self, looks: Iterable[Look], face: str) -> Recording:
-        def find(look: Look) -> tuple[Look, Finding]:
+    def _follow(self, looks: Iterable[SampledFrame], face: str) -> Recording:
+        def find(look: SampledFrame) -> tuple[SampledFrame, Finding]:
             return look, self.find(look.frame.pixels, face)
 
         recording = Recording(self.info.threshold)

@@ -40,7 +40,7 @@ class ModelInfo:
         return json.dumps({"format_version": FORMAT_VERSION, **fields}, allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str, path: Path) -> "ModelInfo":
+    def from_json(cls, text: str, path: Path) -> ModelInfo:
         try:
             fields = json.loads(text)
             check_format(path, fields.pop("format_version"), FORMAT_VERSION)
@@ -62,7 +62,7 @@ class ModelInfo:
             texts = info.threshold_source, info.name, info.terms, info.precision, *info.spread
             if sound and all(isinstance(text, str) for text in texts) and isinstance(info.provenance, dict):
                 return info
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        except ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError:
             pass
         raise IadgError(f"{path} has damaged iadg metadata")
 

@@ -36,7 +36,7 @@ class Network:
                 self._second = compiled(second, kept_as, precision)
             else:
                 self._first = compiled(graph, kept_as, precision)
-        except (RuntimeError, KeyError):
+        except RuntimeError, KeyError:
             raise IadgError(f"{self.path} holds a network that does not fit its own metadata") from None
 
     def score_crops(self, crops: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image
 
 from iadg.errors import UsageError
-from iadg.media import jpegs
 from iadg.media.colours import rgb_views
+from iadg.media.integrity import jpegs
+from iadg.media.integrity.pictures import Content, check_whole
 from iadg.media.orientation import stated_matrix, upright
 from iadg.media.pages import shown_in_heif, shown_pages
 from iadg.media.sources import (
@@ -28,7 +29,6 @@ from iadg.media.sources import (
     opened,
 )
 from iadg.media.videos import Frame
-from iadg.media.wholeness import Content, check_whole
 
 Picture = Encoded | Image.Image | np.ndarray
 
@@ -40,7 +40,7 @@ _UNKNOWN = "not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF, PPM or J
 _MAX_BYTES_A_PIXEL, _SPARE_BYTES = 8, 2**26
 
 
-def read_pictures(source: Picture, limits: Limits = LIMITS) -> Generator[Frame, None, None]:
+def read_pictures(source: Picture, limits: Limits = LIMITS) -> Generator[Frame]:
     """Each page or frame that a viewer would show, decoded when it is asked for.
 
     One with transparency comes twice, on white and then on black. Pages have no time, so theirs is 0.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from iadg.media.containers import BROKEN
+from iadg.media.integrity.containers import BROKEN
 from iadg.media.sources import MediaError, TooLargeError
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def read_packets(container: InputContainer) -> Iterator[Packet | None]:
 
     try:
         yield from (packet for packet in container.demux() if packet.size)
-    except (FFmpegError, IndexError, OSError):  # IndexError: a stream that the header did not announce
+    except FFmpegError, IndexError, OSError:  # IndexError: a stream that the header did not announce
         yield None
 
 

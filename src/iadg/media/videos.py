@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from iadg.media.containers import CUT, framing_fault
 from iadg.media.guarded import Readable, guarded
+from iadg.media.integrity.containers import CUT, framing_fault
 from iadg.media.orientation import UNTURNED, Matrix, upright
 from iadg.media.sources import LIMITS, Encoded, Limits, MediaError, TooLargeError, check_pixels, named, opened
 from iadg.media.timeline import RAW_FORMATS, format_name, read_packets, scan
@@ -131,7 +131,7 @@ class Video:
         self.damage = damage  # what the decoder says of the filler is not about the file
         return bool(plain) and plain == filled
 
-    def _decoded(self, wanted: np.ndarray) -> Generator[_Decoded, None, None]:
+    def _decoded(self, wanted: np.ndarray) -> Generator[_Decoded]:
         served = 0
         if not self._decode_all:
             served = yield from self._read(wanted, decode_all=False)
@@ -268,7 +268,7 @@ class Video:
                 raise
             except MediaError as error:
                 raise MediaError(self.damage or str(error)) from None
-            except (av.FFmpegError, OSError):
+            except av.FFmpegError, OSError:
                 formats = "MP4, MOV, AVI, MKV, WebM, FLV, MPEG, H.264 or HEVC"
                 raise MediaError(self.damage or f"not a readable {formats} video") from None
 

@@ -17,7 +17,7 @@ from iadg.plugins import register
 Losses = dict[str, Tensor]
 LossFunction = Callable[[Batch, float], Losses]
 
-METHODS: dict[str, type["Method"]] = {}
+METHODS: dict[str, type[Method]] = {}
 
 
 class Step(Protocol):

@@ -53,7 +53,7 @@ class Batch:
         return functional.binary_cross_entropy_with_logits(log_odds, targets, reduction="none")
 
     @classmethod
-    def of(cls, columns: Iterable[Tensor]) -> "Batch":
+    def of(cls, columns: Iterable[Tensor]) -> Batch:
         *inputs, labels, targets, depth, lessons = columns
         return cls(tuple(inputs), labels, targets, depth, lessons=lessons)
 
@@ -62,17 +62,17 @@ class Batch:
         lessons = self.targets.new_empty(len(self.targets), 0) if self.lessons is None else self.lessons
         return *self.inputs, self.labels, self.targets, self.depth, lessons
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         return self._mapped(lambda column: moved(column, device))
 
-    def parts(self, size: int) -> Iterator["Batch"]:
+    def parts(self, size: int) -> Iterator[Batch]:
         whole = replace(self, whole_counts=self.counts)
         return (whole.rows(slice(start, start + size)) for start in range(0, len(self.labels), size))
 
-    def rows(self, chosen: slice | Tensor) -> "Batch":
+    def rows(self, chosen: slice | Tensor) -> Batch:
         return self._mapped(lambda column: column[chosen])
 
-    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> Batch:
         domains = None if self.domains is None else change(self.domains)
         rows = Batch.of(map(change, self.columns))
         return replace(rows, domains=domains, whole_counts=self.whole_counts, encode=self.encode)

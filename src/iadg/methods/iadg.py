@@ -16,14 +16,14 @@ from iadg.methods.batch import Batch
 from iadg.methods.settings import Mark, NetworkSettings, Settings, Share, Weight
 from iadg.nn import ranks
 from iadg.nn.activity import kernel_variation, mask_kept, recorded_kernels, style_shift
+from iadg.nn.aiaw import AIAW, SelectiveWhitening, covariance
 from iadg.nn.alternatives import GIW, ISW, IW, SHM, SSA, MixStyle
 from iadg.nn.arrangement import Mixer, restyle_twice
 from iadg.nn.backbones import Backbone, Features
+from iadg.nn.csa import CSA, Restyler
 from iadg.nn.dkg import normalise_kernels
-from iadg.nn.layers import widen
+from iadg.nn.layers import at_least_float32
 from iadg.nn.network import WHITENED_CHANNELS, Classifier, LivenessNetwork
-from iadg.nn.styles import CSA, Restyler
-from iadg.nn.whitening import AIAW, SelectiveWhitening, covariance
 
 # The backbone's maps of a whole batch at 256 px would take gigabytes.
 _MEASURED_AT_ONCE = 4
@@ -126,7 +126,7 @@ class IADG(Method):
             classification = classification + _cross_entropy(log_odds, targets.repeat(branches))  # eq. 10
             if self.settings.depth_weight:
                 depth = batch.depth.repeat(branches, 1, 1)
-                error = (widen(network.depth(maps))[:, 0] - depth.nan_to_num()) * depth.isfinite()
+                error = (at_least_float32(network.depth(maps))[:, 0] - depth.nan_to_num()) * depth.isfinite()
                 depth_error = error.square().mean((1, 2)).sum()  # eq. 11
             if self.aiaw is not None and (branches == 2 or isinstance(self.aiaw, IW)):
                 whitened = normalised if self.mixer is None else self._mixed(*maps.chunk(branches))
@@ -200,7 +200,9 @@ class IADG(Method):
         return "whitening masks: {} entries for spoof, {} for live".format(*self.aiaw.sizes)
 
     def _feature_map(self, *inputs: Tensor) -> Tensor:
-        encoded = Features(*map(widen, inputs)) if len(inputs) > 1 else self.network.encode(*inputs)
+        encoded = (
+            Features(*map(at_least_float32, inputs)) if len(inputs) > 1 else self.network.encode(*inputs)
+        )
         return self.network.backbone.adapt(encoded).map
 
     def _augmented(self, features: Tensor, labels: Tensor) -> Tensor:

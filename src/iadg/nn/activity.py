@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from iadg.nn.dkg import generators
-from iadg.nn.layers import widen
+from iadg.nn.layers import at_least_float32
 
 Kernels = dict[nn.Module, list[Tensor]]
 
@@ -33,7 +33,7 @@ def kernel_variation(made: Kernels) -> float:
 
 def style_shift(original: Tensor, augmented: Tensor) -> float:
     """Of the features behind a head's first InstanceNorm, which undoes part of any style."""
-    return _distance(widen(original), widen(augmented))
+    return _distance(at_least_float32(original), at_least_float32(augmented))
 
 
 def mask_kept(earlier: Tensor, masks: Tensor) -> float:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from iadg.nn.aiaw import SelectiveWhitening
+from iadg.nn.csa import CSA, Restyler, classmates
 from iadg.nn.layers import moved
-from iadg.nn.styles import CSA, Restyler, classmates
-from iadg.nn.whitening import SelectiveWhitening
 
 _MIXSTYLE_ALPHA = 0.1
 _GIW_GROUPS = 4

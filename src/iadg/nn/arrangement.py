@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from iadg.nn import ranks
-from iadg.nn.layers import EPSILON, convolution, widen
-from iadg.nn.styles import Restyler
+from iadg.nn.csa import Restyler
+from iadg.nn.layers import EPSILON, at_least_float32, convolution
 
 
 def restyle_twice(restyler: Restyler, features: Tensor, labels: Tensor) -> Tensor:
@@ -27,7 +27,7 @@ class Mixer(nn.Module):
         self.shift = nn.Parameter(torch.zeros(channels, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        mixed = widen(self.conv(features))
+        mixed = at_least_float32(self.conv(features))
         centred = mixed - _batch_mean(mixed)
         normalised = centred * torch.rsqrt(_batch_mean(centred.square()) + EPSILON)
         return (normalised * self.scale + self.shift).to(features.dtype)

@@ -20,7 +20,7 @@ class Features(NamedTuple):
     """(N, summary_channels): what a pretrained network says of the whole picture."""
 
     @classmethod
-    def of(cls, feature_map: Tensor) -> "Features":
+    def of(cls, feature_map: Tensor) -> Features:
         """Without a summary."""
         return cls(feature_map, feature_map.new_empty(feature_map.shape[0], 0))
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 EPSILON = 1e-5
 
 
-def widen(x: Tensor) -> Tensor:
+def at_least_float32(x: Tensor) -> Tensor:
     """At least float32, which statistics need."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
@@ -28,12 +28,12 @@ def instance_norm(x: Tensor) -> Tensor:
     if exporting():
         return functional.instance_norm(x, eps=EPSILON)
     if torch.compiler.is_compiling() or x.device.type != "cpu":
-        wide = widen(x)
+        wide = at_least_float32(x)
         variance, mean = torch.var_mean(wide, (2, 3), correction=0, keepdim=True)
         return ((wide - mean) * torch.rsqrt(variance + EPSILON)).to(x.dtype)
     # The only fast channels-last kernel on a CPU is BatchNorm's, and over one picture it is InstanceNorm.
     folded = fold(x)
-    ones = widen(folded.new_ones(folded.shape[1]))
+    ones = at_least_float32(folded.new_ones(folded.shape[1]))
     return unfold(functional.batch_norm(folded, None, None, ones, training=True, eps=EPSILON), len(x))
 
 

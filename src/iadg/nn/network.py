@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from iadg.nn.backbones import Backbone, Features
-from iadg.nn.layers import Block, convolution, instance_norm, scaled, widen
+from iadg.nn.layers import Block, at_least_float32, convolution, instance_norm, scaled
 
 # Also in narrow networks: with fewer, the masks of the paper's ratios would have a handful of entries.
 WHITENED_CHANNELS = 128
@@ -26,7 +26,7 @@ class Classifier(nn.Module):
 
     def embed(self, normalised: Tensor) -> Tensor:
         """(N, D), in float32."""
-        return widen(self.rest(self.first.activate(normalised))).mean((2, 3))
+        return at_least_float32(self.rest(self.first.activate(normalised))).mean((2, 3))
 
     def decide(self, embeddings: Tensor) -> Tensor:
         """The log-odds of live (N,), so that their sigmoid is the softmax of the two logits."""
@@ -115,7 +115,7 @@ class LivenessNetwork(nn.Module):
             shares.append((1 - self.probe_share) * self.classifier(self.classifier.normalised(features.map)))
         log_odds = sum(shares[1:], shares[0])
         if self.released:
-            mean_depth = widen(self.depth(features.map)).mean((1, 2, 3))
+            mean_depth = at_least_float32(self.depth(features.map)).mean((1, 2, 3))
             return ((log_odds.sigmoid() + mean_depth) / 2).logit(1e-7)
         return log_odds
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from iadg.errors import IadgError, UsageError
 from iadg.nn.backbones import SMALLEST_MAP, Backbone, Features
 from iadg.nn.dkg import KERNELS
-from iadg.nn.layers import Block, convolution, widen
+from iadg.nn.layers import Block, at_least_float32, convolution
 
 _ADAPTER_CHANNELS = 64
 _LORA_RANK = 8
@@ -78,9 +78,11 @@ class TimmBackbone(Backbone):
         final, (feature_map,) = self.trunk.forward_intermediates(
             (pixels - self.mean) / self.deviation, indices=1, norm=True, output_fmt="NCHW"
         )
-        summary = widen(feature_map).mean((2, 3))
+        summary = at_least_float32(feature_map).mean((2, 3))
         if self._with_head:
-            summary = torch.cat([widen(self.trunk.forward_head(final, pre_logits=True)), summary], dim=1)
+            summary = torch.cat(
+                [at_least_float32(self.trunk.forward_head(final, pre_logits=True)), summary], dim=1
+            )
         if feature_map.shape[2] < SMALLEST_MAP:
             feature_map = functional.interpolate(feature_map, SMALLEST_MAP, mode="bilinear")
         if torch.is_autocast_enabled(device := pixels.device.type):

@@ -65,7 +65,7 @@ def listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
         listener = socket.create_server(address, family=family)
-    except (socket.gaierror, UnicodeError):
+    except socket.gaierror, UnicodeError:
         raise IadgError(f"cannot listen on {host!r}: not an address or a known host name") from None
     except OSError as error:
         raise IadgError(

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from iadg.media import Limits, MediaError, TooLargeError, jpegs, read_picture
+from iadg.media import Limits, MediaError, TooLargeError, read_picture
+from iadg.media.integrity import jpegs
 from iadg.parallel import usable_cores
 from iadg.server.endings import Ending
 from iadg.server.envelope import log_fault

@@ -91,7 +91,7 @@ def _quoted(name: str) -> str:
     return repr(name if len(name) <= 40 else f"{name[:40]}…")
 
 
-async def body_chunks(request: Request, limits: ServerLimits) -> AsyncGenerator[bytes, None]:
+async def body_chunks(request: Request, limits: ServerLimits) -> AsyncGenerator[bytes]:
     stream, size = request.stream(), 0
     clock = asyncio.get_running_loop().time
     deadline = clock() + limits.upload_seconds

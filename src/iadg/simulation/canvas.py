@@ -24,18 +24,20 @@ class Rectangle(NamedTuple):
     bottom: float
 
     @classmethod
-    def around(cls, x: float, y: float, width: float, height: float) -> "Rectangle":
+    def around(cls, x: float, y: float, width: float, height: float) -> Rectangle:
         return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
     @property
     def size(self) -> tuple[float, float]:
         return self.right - self.left, self.bottom - self.top
 
-    def grown(self, across: float, down: float) -> "Rectangle":
+    def grown(self, across: float, down: float) -> Rectangle:
         return Rectangle(self.left - across, self.top - down, self.right + across, self.bottom + down)
 
-    def within(self, other: "Rectangle") -> "Rectangle":
-        return Rectangle(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+    def within(self, other: Rectangle) -> Rectangle:
+        return Rectangle(
+            *map(max, self[:2], other[:2], strict=True), *map(min, self[2:], other[2:], strict=True)
+        )
 
     def outline(self, radius: float = 0.0) -> np.ndarray:
         """With corners rounded to that radius."""
@@ -81,7 +83,7 @@ class Canvas:
             cv2.mean(self.pixels[max(0, y - reach) : y + reach, max(0, x - reach) : x + reach])[:3]
         )
 
-    def showing(self, pixels: np.ndarray) -> "Canvas":
+    def showing(self, pixels: np.ndarray) -> Canvas:
         return replace(self, pixels=pixels)
 
     def fill(self, outline: ArrayLike, colour: ArrayLike) -> None:

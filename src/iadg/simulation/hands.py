@@ -18,7 +18,7 @@ class Hand:
     skin: np.ndarray
 
     @classmethod
-    def on(cls, held: Rectangle, side: int, skin: np.ndarray, rng: np.random.Generator) -> "Hand":
+    def on(cls, held: Rectangle, side: int, skin: np.ndarray, rng: np.random.Generator) -> Hand:
         height = min(held.bottom - 0.3, rng.uniform(-0.4, 1.6))
         return cls(held, side, height, rng.uniform(0.16, 0.42), skin * rng.uniform(0.55, 1.1))
 

@@ -154,7 +154,7 @@ def _set_the_room(canvas: Canvas, room: Patch, fills: bool, kind: str, rng: np.r
 
 def _add_a_phone_in_the_hand(canvas: Canvas, rng: np.random.Generator) -> None:
     """With the same painted fingers, so that neither a phone nor they mean an attack."""
-    side, width = rng.choice([-1, 1]), rng.uniform(0.45, 0.9)
+    side, width = int(rng.choice([-1, 1])), rng.uniform(0.45, 0.9)
     phone = Rectangle.around(
         side * (width / 2 + rng.uniform(0.6, 1.3)), rng.uniform(0.2, 1.5), width, 2 * width
     )

@@ -7,8 +7,8 @@ from iadg.nn import ranks
 from iadg.nn.backbones import SMALLEST_MAP, Backbone
 from iadg.nn.network import LivenessNetwork
 from iadg.training.backbone_registry import BACKBONES
-from iadg.training.hardware import Hardware
-from iadg.training.recipe import Recipe
+from iadg.training.loop.hardware import Hardware
+from iadg.training.recipes.recipe import Recipe
 
 
 def build_network(recipe: Recipe, pretrained: bool = True) -> LivenessNetwork:

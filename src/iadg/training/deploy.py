@@ -15,10 +15,10 @@ from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import write_model
 from iadg.inference.scorer import read_model
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.onnx_graph import calibration_crops, export_checkpoint, turn_to_int8
-from iadg.training.run_folder import MODEL, is_tuned
-from iadg.training.selection import chosen_epoch
+from iadg.training.export.graph import calibration_crops, export_checkpoint, turn_to_int8
+from iadg.training.runs.checkpoint import Checkpoint
+from iadg.training.runs.folder import MODEL, is_tuned
+from iadg.training.runs.selection import chosen_epoch
 
 log = logging.getLogger(__name__)
 

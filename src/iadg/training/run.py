@@ -24,19 +24,19 @@ from iadg.nn import ranks
 from iadg.parallel import ordered_map
 from iadg.plugins import plugin_errors
 from iadg.training.assembly import build_network
-from iadg.training.batches import Batches, KeptFeatures
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.distributed import Team, leading, teamwork
-from iadg.training.examples import Examples, attack_crops, is_live, plain_crops
-from iadg.training.hardware import within_device_memory
-from iadg.training.lineage import check_same_recipe, data_identity, first_checkpoint, in_first_order
-from iadg.training.onnx_graph import calibration_crops, export_checkpoint
-from iadg.training.recipe import Recipe, load_recipe, starts_from_a_file
-from iadg.training.run_folder import CHECKPOINT, LOG, MODEL, RECIPE, TENSORBOARD, is_tuned
-from iadg.training.selection import chosen_epoch, chosen_threshold, validation_figures
-from iadg.training.stages import Teacher
-from iadg.training.trainer import Trainer
-from iadg.training.tuning import check_finished_as_asked, tune, tuning_recipe
+from iadg.training.data.batches import Batches, KeptFeatures
+from iadg.training.data.examples import Examples, attack_crops, is_live, plain_crops
+from iadg.training.export.graph import calibration_crops, export_checkpoint
+from iadg.training.export.stages import Teacher
+from iadg.training.finetuning.finetune import check_finished_as_asked, tune, tuning_recipe
+from iadg.training.loop.distributed import Team, leading, teamwork
+from iadg.training.loop.hardware import within_device_memory
+from iadg.training.loop.trainer import Trainer
+from iadg.training.recipes.recipe import Recipe, load_recipe, starts_from_a_file
+from iadg.training.runs.checkpoint import Checkpoint
+from iadg.training.runs.folder import CHECKPOINT, LOG, MODEL, RECIPE, TENSORBOARD, is_tuned
+from iadg.training.runs.lineage import check_same_recipe, data_identity, first_checkpoint, in_first_order
+from iadg.training.runs.selection import chosen_epoch, chosen_threshold, validation_figures
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.parallel import usable_cores
 from iadg.training.assembly import choose_hardware
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.hardware import choose_device, within_device_memory
-from iadg.training.onnx_graph import patterns
-from iadg.training.selection import chosen_epoch
+from iadg.training.export.graph import patterns
+from iadg.training.loop.hardware import choose_device, within_device_memory
+from iadg.training.runs.checkpoint import Checkpoint
+from iadg.training.runs.selection import chosen_epoch
 
 # Every batch is filled up to this, so that it is compiled once and no score depends on the others.
 BATCH = 8

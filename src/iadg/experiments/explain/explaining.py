@@ -17,9 +17,9 @@ from iadg.experiments.explain.findings import examine
 from iadg.experiments.explain.maps import attention_figure, covariance_figure, depth_figure
 from iadg.experiments.explain.sampling import sample_frames
 from iadg.experiments.explain.scatter import MAX_DATASETS, features_figure, styles_figure
-from iadg.experiments.identity import RESULT
+from iadg.experiments.runs.identity import RESULT
 from iadg.files import StrPath, as_list, output_folder, replacing
-from iadg.training.checkpoint import Checkpoint
+from iadg.training.runs.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 

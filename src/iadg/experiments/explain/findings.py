@@ -12,16 +12,16 @@ from iadg.experiments.explain.attention import attention, weighed_features
 from iadg.experiments.explain.sampling import Frames
 from iadg.faces import crop_depth
 from iadg.methods.iadg import IADG
+from iadg.nn.aiaw import covariance
 from iadg.nn.backbones import Features
+from iadg.nn.csa import CSA, style_of
 from iadg.nn.network import LivenessNetwork
-from iadg.nn.styles import CSA, style_of
-from iadg.nn.whitening import covariance
 from iadg.progress import track
 from iadg.training.assembly import choose_hardware
-from iadg.training.checkpoint import Checkpoint
-from iadg.training.examples import plain_crops
-from iadg.training.hardware import Hardware
-from iadg.training.recipe import Recipe
+from iadg.training.data.examples import plain_crops
+from iadg.training.loop.hardware import Hardware
+from iadg.training.recipes.recipe import Recipe
+from iadg.training.runs.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)

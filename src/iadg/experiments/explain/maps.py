@@ -79,7 +79,7 @@ def _unless_repeated(row: _Row, earlier: Sequence[_Row]) -> list[_Row]:
     """Two runs share a row unless they crop differently."""
     mine = [getattr(face, row.shows) for face in row.faces]
     for other in earlier:
-        if all(map(np.array_equal, mine, (getattr(face, other.shows) for face in other.faces))):
+        if all(map(np.array_equal, mine, (getattr(face, other.shows) for face in other.faces), strict=True)):
             return []
     return [row]
 

@@ -48,9 +48,9 @@ def sample_frames(sources: Sequence[Prepared], count: int, seed: int) -> Frames:
     return Frames(pairs, domains, labels, shown)
 
 
-def _shuffled(items: Sequence[T], rng: np.random.Generator) -> list[T]:
+def _shuffled[T](items: Sequence[T], rng: np.random.Generator) -> list[T]:
     return [items[place] for place in rng.permutation(len(items))]
 
 
-def _in_turn(groups: Sequence[Sequence[T]], count: int) -> list[T]:
+def _in_turn[T](groups: Sequence[Sequence[T]], count: int) -> list[T]:
     return list(islice((item for turn in zip_longest(*groups) for item in turn if item is not None), count))

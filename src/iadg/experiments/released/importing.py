@@ -15,7 +15,7 @@ from iadg.faces import NEAR_SCALE, CropRule
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import ModelInfo, check_writable, write_model
-from iadg.training.onnx_graph import export_module
+from iadg.training.export.graph import export_module
 
 log = logging.getLogger(__name__)
 

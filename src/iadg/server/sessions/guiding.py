@@ -7,7 +7,7 @@ import numpy as np
 import simplejpeg
 
 from iadg.inference import Model, Result
-from iadg.inference.check import Check
+from iadg.inference.check.check import Check
 from iadg.server.schema import SessionState
 from iadg.server.sockets import Link
 

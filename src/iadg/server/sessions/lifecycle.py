@@ -29,7 +29,7 @@ class _Record(BaseModel):
     code: str = ""
     sealed: str = ""
 
-    def changed(self, status: str, **fields: str) -> "_Record":
+    def changed(self, status: str, **fields: str) -> _Record:
         return self.model_copy(update={"status": status, **fields})
 
 

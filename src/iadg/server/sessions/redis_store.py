@@ -68,7 +68,7 @@ class RedisStore:
                 client.register_script(_SHARED + script) for script in (_ADD, _GET, _SWAP)
             )
             self._get([_key("none"), _EXPIRIES])
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise UsageError(
                 "the Redis URL is not like redis://:PASSWORD@HOST:6379/0, rediss://… or unix:///PATH; "
                 "percent-encode the password"
@@ -100,5 +100,5 @@ async def _run(script: Script, name: str, seconds: float, *arguments: str | int)
         async with asyncio.timeout(_PATIENCE_SECONDS):  # counts the wait for a thread too
             keys, milliseconds = [_key(name), _EXPIRIES], math.ceil(seconds * 1000)
             return await asyncio.to_thread(script, keys, [milliseconds, *arguments])
-    except (redis.RedisError, TimeoutError):
+    except redis.RedisError, TimeoutError:
         raise Ending("store_unavailable") from None

@@ -1,0 +1,1 @@
+"""Face patches that are extracted once and kept on disk."""

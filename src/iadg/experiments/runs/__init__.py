@@ -1,0 +1,1 @@
+"""The training runs behind a table, on one machine or a cluster."""

@@ -1,0 +1,1 @@
+"""Many inputs at once, and annotated copies of them."""

@@ -1,0 +1,101 @@
+"""The one person whom a check is about, and whether they are still the one in view."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from iadg.faces.head import Head, find_head, least_likeness
+from iadg.inference.results import Face
+from iadg.inference.temporal.evidence import faces_apart
+from iadg.media import Frame
+
+LEFT = "the face left the view"
+JUMPED = "the face jumped to another place or size"
+REPLACED = "the face was covered, or replaced by another"
+STALLED = "the camera's frames stopped"
+
+# Degrees of yaw and pitch from the first pose or from the camera, whichever is nearer.
+_STRAIGHT, _NEARLY_STRAIGHT = (13, 20), (20, 25)
+# From frame to frame, in widths of a face: at once, and more for each second between them up to the last.
+_STEP, _STEP_A_SECOND, _STEP_SECONDS = 0.45, 2.0, 0.3
+_SIZE_RATIO = 1.5
+# A straight head may give the best frame, so only this share of its angle excuses a lower likeness.
+_STRAIGHT_EXCUSE = 0.45
+_DRIFT = 0.15
+_UNSEEN_SECONDS = 0.7
+# The mesh loses a head in profile, and a network may hold frames back.
+_PROFILE_DEGREES, _EXCUSED_SECONDS = 25, 2.0
+
+
+class Subject:
+    def __init__(self, head: Head, frame: Frame) -> None:
+        self.first = head
+        self.latest = self._straight = head
+        self.loss: str | None = None
+        """Why they no longer count as in view. It is final."""
+        self.interval = 0.0
+        """The seconds between the last two frames."""
+        self._seen_at = self._frame_at = frame.seconds
+        self._unseen, self._shape = 0.0, frame.pixels.shape
+
+    def is_straight(self, head: Head) -> bool:
+        return self._is_within(head, *_STRAIGHT)
+
+    def is_nearly_straight(self, head: Head) -> bool:
+        return self._is_within(head, *_NEARLY_STRAIGHT)
+
+    def is_level(self, head: Head) -> bool:
+        return self._is_within(head, math.inf, _NEARLY_STRAIGHT[1])
+
+    def face_among(self, faces: tuple[Face, ...], head: Head | None) -> Face | None:
+        """The face at `head`, or else where they were last seen."""
+        box, reach = (head.box, _STEP) if head else (self.latest.box, _STEP + _STEP_A_SECOND * _STEP_SECONDS)
+        near = [face for face in faces if faces_apart(face.box, box) < reach]
+        return min(near, key=lambda face: faces_apart(face.box, box), default=None)
+
+    def find(self, pixels: np.ndarray) -> Head | None:
+        # A browser or a network camera may change its resolution at any time.
+        zoom, across = (new / old for new, old in zip(pixels.shape[:2], self._shape[:2], strict=True))
+        if zoom != 1 and math.isclose(zoom, across, rel_tol=0.02):
+            self.latest = replace(self.latest, points=self.latest.points * zoom)
+        self._shape = pixels.shape
+        return find_head(pixels, self.latest.box, self.latest.roll)
+
+    def follow(self, head: Head | None, now: float) -> bool:
+        """Takes the head in each frame, and says whether it is surely theirs."""
+        self.interval, self._frame_at = now - self._frame_at, now
+        is_theirs = head is not None and self.is_alike(head)
+        if self.interval > _EXCUSED_SECONDS:
+            self.loss = STALLED
+        elif head and self._has_jumped(head, now):
+            self.loss = JUMPED
+        elif head and (is_theirs or not self._is_within(head, _PROFILE_DEGREES, _PROFILE_DEGREES)):
+            self.latest, self._seen_at = head, now
+            if is_theirs:
+                self._unseen = 0.0
+                self._straight = head if self.is_straight(head) else self._straight
+        else:
+            self._unseen += min(self.interval, _STEP_SECONDS)
+            is_excused = not head and abs(self.latest.yaw) > _PROFILE_DEGREES
+            if self._unseen > (_EXCUSED_SECONDS if is_excused else _UNSEEN_SECONDS):
+                self.loss = REPLACED if head else LEFT
+        return is_theirs and not self.loss
+
+    def _is_within(self, head: Head, yaw: float, pitch: float) -> bool:
+        angles = (head.yaw, self.first.yaw, yaw), (head.pitch, self.first.pitch, pitch)
+        return all(min(abs(now - first), abs(now)) <= most for now, first, most in angles)
+
+    def _has_jumped(self, head: Head, now: float) -> bool:
+        before, box = self.latest.box, head.box
+        seconds = min(now - self._seen_at, _STEP_SECONDS)
+        ratio = max(before.side / box.side, box.side / before.side)
+        return faces_apart(box, before) > _STEP + _STEP_A_SECOND * seconds or ratio > _SIZE_RATIO + seconds
+
+    def is_alike(self, head: Head) -> bool:
+        """The latest straight view allows for changing light, and the first stops a fade to another face."""
+        share = _STRAIGHT_EXCUSE if self.is_straight(head) else 1
+        return all(
+            head.likeness(known) >= least_likeness(share * head.angle_to(known)) - drift
+            for known, drift in ((self._straight, 0), (self.first, _DRIFT))
+        )

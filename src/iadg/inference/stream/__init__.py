@@ -1,0 +1,1 @@
+"""People before a running camera, and a verdict on each."""

@@ -1,0 +1,126 @@
+"""One person before a running camera, and whether a face in a new frame is still theirs."""
+
+import math
+
+import numpy as np
+
+from iadg.faces import Box
+from iadg.inference.results import Face
+from iadg.inference.stream.verdict import VerdictState
+from iadg.inference.temporal.appearance import Place, difference
+from iadg.inference.temporal.clock import Clock
+from iadg.inference.temporal.evidence import HEAVIEST_LOOK, Track, faces_apart
+from iadg.inference.temporal.sampler import SampledFrame
+
+# These are `difference`s. On real recordings, a moving person changed by up to 0.4 from frame to frame,
+# 0.6 in 0.2 s and 0.75 in 0.5 s, and differed from an attack on the same camera by 0.45 or more.
+_SUDDEN = 0.15
+_MOVED = 0.3
+_COVERED = 0.4
+_SAME, _SAME_PER_SECOND, _SAME_AT_MOST = 0.45, 0.7, 0.75
+# In widths of a face.
+_NEAR, _NEAR_PER_SECOND = 0.75, 3.0
+_SIZE_RATIO = 1.6
+# The detector loses a head that is turned far, for about half a second.
+_UNDETECTED_SECONDS = 1.0
+_COVERED_SECONDS = 0.3
+# A score that only dips under a tight threshold has not fallen.
+_FALL = 0.05
+
+
+class TrackedPerson:
+    """`track` is the evidence on them, and `standing` their verdict."""
+
+    def __init__(self, number: int, face: Face, look: SampledFrame, threshold: float, clock: Clock) -> None:
+        self.id = number
+        self.track = Track(face, look)
+        self.standing = VerdictState(self.track, threshold, clock.caller_time)
+        self.place = Place(look.frame.pixels, face.box)
+        self.is_shown = True
+        """Whether they are in the latest frame."""
+        self.was_missed = False
+        """Whether the latest look found no face of theirs."""
+        self._threshold, self._clock = threshold, clock
+        self._covered_since: float | None = None
+        self._trusted = self.place.seen
+        self._was_far_too_low = False
+
+    @property
+    def _could_be_live(self) -> bool:
+        return self.standing.verdict != "spoof"
+
+    def watch(self, pixels: np.ndarray) -> None:
+        """On every frame, before any look at it."""
+        if self.is_shown or self.standing.verdict == "live":
+            self.place.watch(pixels)
+
+    @property
+    def needs_look_now(self) -> bool:
+        """Whether it would be unsafe to repeat `live` for the latest frame, or needless to withhold it."""
+        place = self.place
+        if self.standing.verdict == "live":
+            if self.is_shown:
+                return place.step > _SUDDEN or place.drift > _COVERED or self._was_far_too_low
+            return place.step > _SUDDEN and place.drift < _COVERED
+        return self.is_shown and self.standing.is_doubted and place.step > _SUDDEN
+
+    @property
+    def needs_look_soon(self) -> bool:
+        if self.is_shown:
+            return self._could_be_live and self.place.drift > _MOVED
+        return self.standing.verdict == "live"
+
+    def cost(self, face: Face, seen: np.ndarray, pixels: np.ndarray) -> float:
+        """How unlike them a face is, whose appearance is `seen`. Infinite if it is someone else's."""
+        before, unseen = self.place.box_in(pixels), self._clock.playback_time - self.track.last_seen
+        apart, ratio = faces_apart(before, face.box), before.side / face.box.side
+        if apart > _NEAR + _NEAR_PER_SECOND * min(unseen, 0.5) or max(ratio, 1 / ratio) > _SIZE_RATIO:
+            return math.inf
+        unlike = difference(self.place.seen, seen)
+        # A place that was watched on every frame has had only one frame's time to change unnoticed.
+        unwatched = 0 if not self.is_shown else self._clock.step if self._could_be_live else unseen
+        is_still_spoof = not self._could_be_live and face.score < self._threshold
+        if unlike > min(_SAME + _SAME_PER_SECOND * unwatched, _SAME_AT_MOST) and not is_still_spoof:
+            return math.inf
+        return unlike + apart / 4
+
+    def see(self, face: Face, look: SampledFrame) -> None:
+        now, standing, left = self._clock.caller_time, self.standing, self.place
+        is_low = face.score < self._threshold
+        self.place = Place(look.frame.pixels, face.box)
+        if is_low and standing.verdict == "live" and self._may_be_another(face, left):
+            standing.doubt(now)
+        elif not is_low and standing.is_doubted and self._is_back(left):
+            standing.admit()
+        if standing.verdict == "live" and not is_low:
+            self._trusted = self.place.seen
+        self._was_far_too_low = face.score < self._threshold / 2
+        self.is_shown, self.was_missed, self._covered_since = True, False, None
+        self.track.add(face, look, min(look.length, HEAVIEST_LOOK))
+        standing.judge(now)
+
+    def miss(self, may_stay: bool) -> None:
+        """A look found no face of theirs. If they `may_stay`, they do while their place looks the same."""
+        now, self.was_missed = self._clock.playback_time, True
+        is_recent = now - self.track.last_seen <= _UNDETECTED_SECONDS
+        self.is_shown = self.is_shown and may_stay and is_recent and self.place.drift < _COVERED
+        if not self.is_shown:
+            self._covered_since = now if self._covered_since is None else self._covered_since
+            if now - self._covered_since > _COVERED_SECONDS or not is_recent:
+                self.standing.start_over(self._clock.caller_time)
+
+    def overlaps(self, box: Box, pixels: np.ndarray) -> bool:
+        own = self.place.box_in(pixels)
+        return math.dist(own.centre, box.centre) < (own.side + box.side) / 2
+
+    def _may_be_another(self, face: Face, left: Place) -> bool:
+        """Whether a low score is more than one bad frame of the same person. `left` is their former place."""
+        if face.score < self._threshold / 2:
+            return self.was_missed or self._was_far_too_low or left.largest_step > _SUDDEN
+        has_fallen = face.score < self.track.scores.recent - _FALL
+        is_sudden = left.largest_step > min(_SUDDEN + _SAME_PER_SECOND * self._clock.step, _MOVED)
+        return has_fallen and (self.was_missed or is_sudden)
+
+    def _is_back(self, left: Place) -> bool:
+        """Whether they look as before the doubt, rather than as during it."""
+        return difference(self._trusted, self.place.seen) < difference(left.seen, self.place.seen)

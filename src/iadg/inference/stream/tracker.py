@@ -1,0 +1,113 @@
+"""Follows people through a running camera's frames: when to look, and at whom."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from iadg.faces import Box
+from iadg.inference.arguments import check_face_rule
+from iadg.inference.findings import Finding
+from iadg.inference.frame import Finder, NotAScoreError
+from iadg.inference.stream.person import TrackedPerson
+from iadg.inference.temporal.appearance import appearance, rescaled
+from iadg.inference.temporal.clock import Clock
+from iadg.inference.temporal.evidence import Hints, faces_apart, paired
+from iadg.inference.temporal.sampler import LONGEST_LOOK, SampledFrame, Schedule
+from iadg.media import Frame
+
+# Movement alone has no more than 12 faces scored in a second.
+_SOONEST_LOOK = 0.08
+_MAX_UNSEEN = 16
+_SAME_BOX = 0.25
+
+
+class PersonTracker:
+    """Takes every frame, and looks at those that it needs. It keeps none of them."""
+
+    def __init__(self, finder: Finder, face: str = "all") -> None:
+        check_face_rule(face)
+        self._finder, self._face = finder, face
+        self.clock = Clock()
+        self.hints = Hints()
+        """Of the whole picture."""
+        self.shown: list[TrackedPerson] = []
+        """The people in the latest frame, in the order of their faces or of the caller's boxes."""
+        self.error: str | None = None
+        self._known: list[TrackedPerson] = []
+        self._ids, self._schedule = count(1), Schedule()
+        self._looked_at = 0.0
+        self._boxes: Sequence[Box] | None = None
+        self._shape: tuple[int, ...] | None = None
+
+    def see(self, pixels: np.ndarray, seconds: float, boxes: Sequence[Box] | None) -> None:
+        self.clock.tick(seconds)
+        if self.clock.has_stalled:
+            self.start_over()
+        self._forget()
+        for person in self._known:
+            person.watch(pixels)
+        is_due = self._schedule.is_due(self.clock.playback_time)
+        if not (is_due or self._needs_look(pixels, boxes)):
+            return
+        length = min(self.clock.playback_time - self._looked_at, LONGEST_LOOK)
+        self._looked_at, self._boxes, self._shape = self.clock.playback_time, boxes, pixels.shape
+        try:
+            found, self.error = self._finder.find(pixels, self._face, boxes), None
+        except NotAScoreError as error:
+            found, self.error = Finding(), str(error)
+            self.start_over()
+        self._follow(found, SampledFrame(Frame(0, self.clock.playback_time, pixels), length))
+
+    def start_over(self) -> None:
+        """Nobody is live until new frames have shown it."""
+        for person in self._known:
+            person.standing.start_over(self.clock.caller_time)
+
+    def _forget(self) -> None:
+        kept = [person for person in self._known if not person.track.is_forgotten(self.clock.playback_time)]
+        self.shown = [person for person in self.shown if person in kept]
+        unseen = [person for person in kept if not person.is_shown]
+        unseen.sort(key=lambda person: (person.standing.verdict != "undecided", person.track.last_seen))
+        self._known = self.shown + unseen[-_MAX_UNSEEN:]
+
+    def _needs_look(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
+        if self._shape is None or not self._has_same_boxes(pixels, boxes, self._shape):
+            return True
+        has_rested = self.clock.playback_time - self._looked_at >= _SOONEST_LOOK * max(1, len(self.shown))
+        return any(each.needs_look_now or (has_rested and each.needs_look_soon) for each in self._known)
+
+    def _has_same_boxes(
+        self, pixels: np.ndarray, boxes: Sequence[Box] | None, shape: tuple[int, ...]
+    ) -> bool:
+        if boxes is None or self._boxes is None:
+            return boxes is self._boxes
+        return len(boxes) == len(self._boxes) and all(
+            _is_same_box(rescaled(before, shape, pixels.shape), box)
+            for before, box in zip(self._boxes, boxes, strict=True)
+        )
+
+    def _follow(self, found: Finding, look: SampledFrame) -> None:
+        pixels, threshold = look.frame.pixels, self._finder.info.threshold
+        seen = {face: appearance(pixels, face.box) for face in found.faces}
+        owners = paired(self._known, found.faces, lambda person, face: person.cost(face, seen[face], pixels))
+        self.shown = []
+        for face, owner in zip(found.faces, owners, strict=True):
+            self.shown.append(owner or TrackedPerson(next(self._ids), face, look, threshold, self.clock))
+            self.shown[-1].see(face, look)
+
+        missed = [person for person in self._known if person not in self.shown]
+        # The caller's boxes, and the rule `largest`, have already said who is in the frame.
+        is_settled = self._boxes is not None or (self._face == "largest" and bool(found.faces))
+        for person in missed:
+            is_displaced = any(person.overlaps(face.box, pixels) for face in found.faces)
+            person.miss(may_stay=not is_settled and not is_displaced)
+        self._known = self.shown + missed
+        self.shown += [person for person in missed if person.is_shown]
+        self.hints.add(found.hints, look.length)
+
+
+def _is_same_box(before: Box, now: Box) -> bool:
+    return before == now or (
+        abs(before.side - now.side) < _SAME_BOX * now.side and faces_apart(before, now) < _SAME_BOX
+    )

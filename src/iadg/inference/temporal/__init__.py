@@ -1,0 +1,1 @@
+"""What videos, streams and checks share: which frames are judged, and the evidence on each person."""

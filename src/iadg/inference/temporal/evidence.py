@@ -1,0 +1,161 @@
+"""The evidence on each person: faces followed through time, in seconds and in constant memory."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from iadg.faces import Box
+from iadg.faces.hints import Hint, ordered_hints
+from iadg.inference.results import Face
+from iadg.inference.temporal.frozen import Stillness
+from iadg.inference.temporal.sampler import SampledFrame
+
+T = TypeVar("T")
+
+# A score counts only if it was that low for 0.45 s of the last 0.6 s, or for 0.6 s of the last 1.6 s. The
+# first is the least that the looks can measure of an unbroken 0.6 s, and more than any two looks stand for.
+LASTING_SECONDS = 0.45
+_UNBROKEN = (LASTING_SECONDS, 0.6)
+_SCATTERED = (0.6, 1.6)
+_FORGET_SECONDS = 2.0
+_HINT_SECONDS = 0.6
+_ROUNDING = 0.003
+# At a low frame rate, one bad frame alone must not make a score that lasts.
+HEAVIEST_LOOK = 0.3
+
+
+class Scores:
+    """A series of scores, each of which stood for some seconds. Time with no score is not counted."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._window: list[tuple[float, float]] = []
+        self._lowest = math.inf
+
+    def add(self, score: float, length: float) -> None:
+        self.seconds += length
+        self._window.append((score, length))
+        self._window = self._latest(_SCATTERED[1])[::-1]
+        self._lowest = min(self._lowest, self.lasting)
+
+    @property
+    def lasting(self) -> float:
+        """The lowest score that lasted just now, or infinity if the series is too short for any to last."""
+        return min(self._low_for(*_UNBROKEN), self._low_for(*_SCATTERED))
+
+    @property
+    def recent(self) -> float:
+        """As `lasting`, but a short series scores at most its lower median."""
+        low_for, within = _SCATTERED
+        return min(self._low_for(*_UNBROKEN), self._low_for(min(low_for, self.seconds / 2), within))
+
+    @property
+    def lowest(self) -> float:
+        """The lowest score that ever lasted."""
+        return min(self._lowest, self.recent)
+
+    def _latest(self, seconds: float) -> list[tuple[float, float]]:
+        """The scores of the last `seconds` and how long each stood in them, newest first."""
+        latest = []
+        for score, stood in reversed(self._window):
+            if seconds > _ROUNDING:
+                latest.append((score, min(stood, seconds)))
+            seconds -= stood
+        return latest
+
+    def _low_for(self, seconds: float, within: float) -> float:
+        for score, stood in sorted(self._latest(within)):
+            seconds -= stood
+            if seconds <= _ROUNDING:
+                return score
+        return math.inf
+
+
+class Hints:
+    """The hints of a series of looks. One counts if it held for half of the time, so that none flickers."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._held: defaultdict[Hint, float] = defaultdict(float)
+        self._window: deque[tuple[Sequence[Hint], float]] = deque()
+
+    def add(self, hints: Sequence[Hint], length: float) -> None:
+        self.seconds += length
+        for hint in hints:
+            self._held[hint] += length
+        self._window.append((hints, length))
+        while sum(stood for _, stood in self._window) - self._window[0][1] >= _HINT_SECONDS:
+            self._window.popleft()
+
+    @property
+    def overall(self) -> tuple[Hint, ...]:
+        return ordered_hints(hint for hint, held in self._held.items() if 2 * held >= self.seconds)
+
+    @property
+    def recent(self) -> tuple[Hint, ...]:
+        lately = Hints()
+        for hints, stood in self._window:
+            lately.add(hints, stood)
+        return lately.overall
+
+
+class Track:
+    """One face over time."""
+
+    def __init__(self, face: Face, look: SampledFrame) -> None:
+        self.latest = self.worst = face
+        self.first_seen = self.last_seen = look.frame.seconds
+        self.scores, self.hints = Scores(), Hints()
+        self.stillness = Stillness(look.frame.pixels, face.box)
+        self.has_frozen = False
+
+    def add(self, face: Face, look: SampledFrame, weight: float) -> None:
+        """`weight` is the seconds that the score counts for. With 0, the face is only followed."""
+        self.latest, self.last_seen = face, look.frame.seconds
+        if weight:
+            self.worst = min(self.worst, face, key=lambda seen: seen.score)
+            self.scores.add(face.score, weight)
+        self.hints.add(face.hints, look.length)
+        self.stillness.add(look.frame.pixels, face.box, look.length)
+        self.has_frozen = self.has_frozen or self.stillness.is_frozen
+
+    def is_forgotten(self, seconds: float) -> bool:
+        return seconds - self.last_seen > _FORGET_SECONDS
+
+
+class Tracker:
+    """Takes the faces of each look at a recording, in order, and keeps only those seen lately."""
+
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+
+    def add(self, faces: Sequence[Face], look: SampledFrame) -> list[Track]:
+        """Returns the tracks that it forgot."""
+
+        def cost(track: Track, face: Face) -> float:
+            """No distance is too far, or a fast face would never last."""
+            return faces_apart(track.latest.box, face.box) + look.frame.seconds - track.last_seen
+
+        gone = [track for track in self.tracks if track.is_forgotten(look.frame.seconds)]
+        self.tracks = [track for track in self.tracks if track not in gone]
+        for face, track in zip(faces, paired(self.tracks, faces, cost), strict=True):
+            if track is None:
+                self.tracks.append(Track(face, look))
+            (track or self.tracks[-1]).add(face, look, look.length)
+        return gone
+
+
+def faces_apart(before: Box, now: Box) -> float:
+    """The distance between two boxes, in widths of a face."""
+    return math.dist(before.centre, now.centre) / now.side
+
+
+def paired[T](known: Sequence[T], faces: Sequence[Face], cost: Callable[[T, Face], float]) -> list[T | None]:
+    """Whose each face is, cheapest pairs first. A pair of infinite cost is never made."""
+    costs = [(cost(one, face), k, f) for k, one in enumerate(known) for f, face in enumerate(faces)]
+    owners: dict[int, int] = {}
+    for price, owner, number in sorted(costs):
+        if price < math.inf and number not in owners and owner not in owners.values():
+            owners[number] = owner
+    return [known[owners[number]] if number in owners else None for number in range(len(faces))]

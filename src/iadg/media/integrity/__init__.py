@@ -1,0 +1,1 @@
+"""Whether a picture or video file is whole."""

@@ -1,0 +1,135 @@
+"""Frames from a camera, an address or a file, for as long as they come."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from contextlib import closing
+from itertools import count
+from time import monotonic
+from typing import NamedTuple
+
+from iadg.media.live.addresses import Address, may_be_address
+from iadg.media.live.backlog import Backlog, Piece
+from iadg.media.live.camera import camera_frames, is_camera
+from iadg.media.live.network import RefusedError, address_pieces
+from iadg.media.sources import MediaError, named
+from iadg.media.videos import Frame, Video
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4.0
+# How long a source that has never answered is tried, and how long one may take over its first frame.
+_CONNECT_SECONDS, _FIRST_FRAME_SECONDS = 3.0, 20.0
+
+
+class Silence(NamedTuple):
+    """A live source has no new frame just now."""
+
+    seconds: float
+    """On the clock of its frames."""
+
+
+def feed(source: str) -> Generator[Frame | Silence]:
+    """Frames timed from the first, from a camera's number, an RTSP(S) or HTTP(S) address, or a video file.
+
+    A live source gives its newest frame each time, and is opened again whenever it breaks off. It raises
+    MediaError only if it never gives a frame. A file gives all its frames, with their own times.
+    """
+    if is_camera(source):
+        return _Receiver(f"camera {source}", lambda: _camera_pieces(int(source))).frames()
+    if may_be_address(source) and not os.path.exists(source):  # noqa: PTH110 (Path raises on a long name)
+        address = Address.parse(source)
+        return _Receiver(str(address), lambda: address_pieces(address)).frames()
+    return _file_frames(source)
+
+
+def _file_frames(path: str) -> Generator[Frame]:
+    """Every frame, and then a MediaError if the video is damaged."""
+    video = Video(path)
+    yield from video.frames(range(len(video)))
+    if video.damage:
+        raise MediaError(named(path, f"damaged video: {video.damage}"))
+
+
+def _camera_pieces(camera: int) -> Generator[Piece]:
+    with closing(camera_frames(camera)) as frames:
+        yield from (Piece.of(frame.pixels) for frame in frames)
+
+
+class _Receiver:
+    """Receives on a thread of its own, where a stalled source holds up neither Ctrl-C nor the reader."""
+
+    def __init__(self, name: str, connect: Callable[[], Generator[Piece]]) -> None:
+        self._name, self._connect = name, connect
+        self._backlog, self._stop = Backlog(), threading.Event()
+        self._ending: Future[None] = Future()
+        self._has_answered = self._is_recording = self._is_receiving = False
+
+    def frames(self) -> Generator[Frame | Silence]:
+        thread = threading.Thread(target=self._run, daemon=True)
+        thread.start()
+        try:
+            yield from self._taken()
+        finally:
+            self._stop.set()
+            self._backlog.close()
+            thread.join(1)
+
+    def _taken(self) -> Generator[Frame | Silence]:
+        opened, first, numbers = monotonic(), None, count()
+        while True:
+            has_ended = self._ending.done()
+            if newest := self._backlog.take(_POLL_SECONDS):
+                first = newest[0] if first is None else first
+                yield Frame(next(numbers), newest[0] - first, newest[1])
+            elif has_ended:
+                self._ending.result()
+                if first is None:
+                    raise MediaError(f"{self._name}: no frame can be decoded")
+                return
+            elif first is None:
+                if monotonic() - opened > _FIRST_FRAME_SECONDS:
+                    raise MediaError(f"{self._name}: no frame came in {_FIRST_FRAME_SECONDS:g} s")
+            elif not self._is_recording:
+                yield Silence(monotonic() - first)
+
+    def _run(self) -> None:
+        try:
+            self._keep_receiving()
+            self._ending.set_result(None)
+        except Exception as error:
+            self._ending.set_exception(error)
+
+    def _keep_receiving(self) -> None:
+        opened, wait = monotonic(), _FIRST_RETRY_SECONDS
+        while not self._stop.is_set():
+            tried = monotonic()
+            try:
+                self._receive()
+                return
+            except MediaError as error:
+                is_hopeless = isinstance(error, RefusedError) or monotonic() - opened > _CONNECT_SECONDS
+                if self._is_recording or (is_hopeless and not self._has_answered):
+                    raise
+                if self._is_receiving and not self._stop.is_set():
+                    log.warning("%s; reconnecting", error)
+            # A source that breaks off at once each time is backed off from too.
+            if self._is_receiving and monotonic() - tried > _LONGEST_RETRY_SECONDS:
+                wait = _FIRST_RETRY_SECONDS
+            self._is_receiving = False
+            self._stop.wait(wait)
+            wait = min(2 * wait, _LONGEST_RETRY_SECONDS)
+
+    def _receive(self) -> None:
+        with closing(self._connect()) as pieces:
+            for piece in pieces:
+                if self._stop.is_set():
+                    return
+                if not self._is_receiving:
+                    log.info("watching %s", self._name)
+                self._has_answered = self._is_receiving = True
+                self._is_recording = piece.recorded_at is not None
+                self._backlog.put(piece)

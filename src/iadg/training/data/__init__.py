@@ -1,0 +1,1 @@
+"""From prepared frames to examples and batches."""

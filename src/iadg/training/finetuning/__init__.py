@@ -1,0 +1,1 @@
+"""Fine-tuning a model file on a few recordings."""

@@ -1,0 +1,1 @@
+"""The training loop, and the hardware that it runs on."""

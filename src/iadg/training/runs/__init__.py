@@ -1,0 +1,1 @@
+"""What a run folder holds, and how its epoch and threshold are chosen."""
