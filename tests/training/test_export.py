@@ -78,7 +78,7 @@ def test_export_leaves_a_foreign_file_alone(run, tmp_path, run_cli):
         (lambda content: b"", "not an ONNX file"),
         (lambda content: b"<xml>foreign</xml>", "not an ONNX file"),
         (lambda content: content.replace(b"\x04iadg", b"\x04else"), "not an iadg model"),
-        (lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "upgrade iadg"),
+        (lambda content: content.replace(b'"format_version": 3', b'"format_version": 4'), "upgrade iadg"),
         (lambda content: content.replace(b'"threshold": 0.5', b'"threshold": NaN'), "damaged iadg metadata"),
         (lambda content: content.replace(b'"brightness"', b'["brightne"]'), "damaged iadg metadata"),
         (lambda content: content.replace(b"[1.3]", b"[   ]"), "damaged iadg metadata"),

@@ -28,6 +28,14 @@ Threshold = Annotated[
     float | None,
     typer.Option("--threshold", metavar="T", help="The lowest score that is live. Default: the model's own."),
 ]
+Room = Annotated[
+    float | None,
+    typer.Option(
+        "--room",
+        metavar="WIDTHS",
+        help="The least view that a face is accepted in, in face widths, or 0. Default: the model's own.",
+    ),
+]
 Face = Annotated[FaceChoice, typer.Option("--face", help="Judge every face, or only the largest.")]
 Precision = Annotated[
     PrecisionChoice, typer.Option("--precision", help="`auto` uses bfloat16 where the processor has it.")

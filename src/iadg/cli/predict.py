@@ -25,6 +25,7 @@ def predict(
     ],
     model: options.Model = None,
     threshold: options.Threshold = None,
+    room: options.Room = None,
     face: options.Face = options.FaceChoice.all,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each input.")] = False,
     annotate: Annotated[
@@ -41,7 +42,7 @@ def predict(
     from iadg.loading import load
 
     names = list_inputs(inputs, skip=annotate)
-    loaded = load(model, precision.value, device, threshold=threshold)
+    loaded = load(model, precision.value, device, threshold=threshold, room=room)
     predictions = predict_inputs(loaded, names, face.value, seconds, annotate)
     # In a terminal the rows themselves show the progress.
     if not sys.stdout.isatty():

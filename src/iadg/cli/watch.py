@@ -41,6 +41,7 @@ def watch(
     ] = None,
     model: options.Model = None,
     threshold: options.Threshold = None,
+    room: options.Room = None,
     face: options.Face = options.FaceChoice.all,
     precision: options.Precision = options.PrecisionChoice.auto,
 ) -> None:
@@ -53,7 +54,7 @@ def watch(
     if seconds is not None and not seconds > 0:
         raise UsageError(f"--seconds must be above 0, not {seconds:g}")
     with closing(feed(source)) as frames:
-        stream = load(model, precision.value, threshold=threshold).stream(face.value)
+        stream = load(model, precision.value, threshold=threshold, room=room).stream(face.value)
         load_face_networks()  # before frames start to wait
         for change in changes(stream, takewhile(lambda item: not seconds or item.seconds < seconds, frames)):
             print(json.dumps(change.to_dict()) if as_json else _line(change), flush=True)

@@ -12,8 +12,11 @@ from iadg.faces.crops import window
 from iadg.faces.detect import MIN_FACE_SIDE
 
 Hint = Literal[
+    "no_face",
+    "sideways",
     "too_far",
     "too_close",
+    "covered",
     "too_dark",
     "too_bright",
     "blurred",
@@ -21,6 +24,9 @@ Hint = Literal[
     "cut_off",
     "several_faces",
     "frozen",
+    "background_filter",
+    "turn_further",
+    "light_not_seen",
 ]
 HINTS: tuple[Hint, ...] = get_args(Hint)
 

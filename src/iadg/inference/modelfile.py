@@ -1,30 +1,49 @@
 """The model file: an ONNX graph from uint8 crops to scores, with everything else in its metadata."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from iadg.errors import IadgError, UsageError
-from iadg.faces import CROP_KINDS, MAX_CROP_SCALE, CropRule
+from iadg.faces import CROP_KINDS, MAX_CROP_SCALE, NEAR_SCALE, CropRule
 from iadg.files import StrPath, check_format, write_whole
+from iadg.migrations.model_file import upgraded_metadata
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "iadg"
 BUNDLED = {name: Path(__file__).with_name("models") / f"{name}.onnx" for name in ("default", "open")}
 STAGE_PREFIXES = ("first/", "second/")
 MAX_CROP_SIZE, MAX_CROP_VIEWS = 1024, 16
 _MAX_BYTES = 2**31  # protobuf's
+_WIDE_CROP_ROOM = 1.5
+
+
+def default_room(crop: CropRule) -> float:
+    """The `room` of a model that states none.
+
+    A model with a wide crop tells an attack by what surrounds the face, such as a phone's edge, so it needs
+    some of that in view. A model with a narrow crop never sees it, and has no limit.
+    """
+    is_wide = crop.kind == "patch" or (crop.kind != "landmarks" and max(crop.scales, default=0) >= NEAR_SCALE)
+    return _WIDE_CROP_ROOM if is_wide else 0.0
 
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What a model file says about its network. `model.info` is one."""
+
     crop: CropRule
+    """How the network's input is cut from a picture."""
     threshold: float
+    """The lowest score that is live."""
     threshold_source: str = ""
     name: str = ""
-    terms: str = ""
-    provenance: dict[str, Any] = field(default_factory=dict)
+    terms: str = field(default="", repr=False)
+    """What the weights may be used for."""
+    provenance: dict[str, Any] = field(default_factory=dict, repr=False)
+    """How the network was trained, and on what."""
     precision: str = "float32"
     """How the graph computes: `float32` (which may run as bfloat16) or `int8`."""
     unsure: tuple[float, float] | None = None
@@ -33,9 +52,17 @@ class ModelInfo:
     """For each stage, what fine-tuning needs to know of its training data."""
     floor: float | None = None
     """The lowest threshold that live recordings alone may set. None where the file states none."""
+    room: float = math.nan
+    """The least view in which a face is accepted: the root of the frame's area around it, in face widths.
+
+    0 is no limit. Left out, it becomes `default_room(crop)`.
+    """
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.room):
+            object.__setattr__(self, "room", default_room(self.crop))
 
     def to_json(self) -> str:
-        # Left out when unset, so that versions which refuse an unknown field still open the file.
         fields = {name: value for name, value in asdict(self).items() if (name, value) != ("floor", None)}
         return json.dumps({"format_version": FORMAT_VERSION, **fields}, allow_nan=False)
 
@@ -43,9 +70,10 @@ class ModelInfo:
     def from_json(cls, text: str, path: Path) -> ModelInfo:
         try:
             fields = json.loads(text)
-            check_format(path, fields.pop("format_version"), FORMAT_VERSION)
+            check_format(path, version := fields.pop("format_version"), FORMAT_VERSION)
+            fields = upgraded_metadata(fields, version)
             rule = fields.pop("crop")
-            if (kind := rule.get("kind", "box")) not in CROP_KINDS:
+            if (kind := rule["kind"]) not in CROP_KINDS:
                 raise IadgError(f"{path} has a kind of crop that this iadg does not know: upgrade iadg")
             if fields.get("unsure") is not None:
                 low, high = fields["unsure"]
@@ -57,6 +85,7 @@ class ModelInfo:
             # A threshold just above 1 is a model calibrated to accept nothing.
             sound = 0 <= info.threshold < 1.001 and 0 < info.crop.size <= MAX_CROP_SIZE
             sound &= info.floor is None or 0 <= info.floor <= 1
+            sound &= 0 <= info.room < math.inf
             sound &= 0 < len(info.crop.scales) <= MAX_CROP_VIEWS
             sound &= all(0 < scale <= MAX_CROP_SCALE for scale in info.crop.scales)
             texts = info.threshold_source, info.name, info.terms, info.precision, *info.spread

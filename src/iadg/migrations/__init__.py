@@ -1,0 +1,1 @@
+"""All that exists only to open files that earlier versions wrote."""
