@@ -17,7 +17,7 @@ from iadg.faces.rules import CROP_KINDS, CropRule, crop
 from iadg.faces.selection import select_faces
 
 # Raise it when boxes, patches or depth maps change, so that no cache serves the old ones.
-FACES_VERSION = 2
+FACES_VERSION = 3
 
 __all__ = [
     "CROP_KINDS",

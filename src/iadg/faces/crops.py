@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from iadg.faces.resample import averaged
 
@@ -118,8 +119,6 @@ def resample_depth(
     depth: np.ndarray, covered: tuple[int, ...], part: tuple[slice, slice], size: tuple[int, int]
 ) -> np.ndarray:
     """`part` of a picture of shape `covered`, read from a map of that picture at another resolution."""
-    from PIL import Image
-
     down, across = depth.shape[0] / covered[0], depth.shape[1] / covered[1]
     rows, columns = part
     right, bottom = min(columns.stop * across, depth.shape[1]), min(rows.stop * down, depth.shape[0])

@@ -22,6 +22,8 @@ TIGHT_FILL = 0.7
 _FAINTEST_BESIDE_A_FACE = 0.25
 # A rough box may be this share of the true one.
 _ROUGH_SHARE = 0.8
+# Two boxes of one size differ by less than this factor.
+_CLEARLY_LARGER = 1.3
 
 
 def find_faces(frame: np.ndarray, distant: bool = True) -> list[Box]:
@@ -33,15 +35,19 @@ def find_faces(frame: np.ndarray, distant: bool = True) -> list[Box]:
     return [face.box for face in search(frame, distant)]
 
 
-def search(frame: np.ndarray, everyone: bool) -> list[Candidate]:
-    """The steadiest boxes come first: the short-range detector's, which needs a sixth of the frame."""
+def search(frame: np.ndarray, everyone: bool, most: int | None = None) -> list[Candidate]:
+    """The faces in a frame, largest first. Without `everyone`, only the largest is sure to be among them.
+
+    With `most`, the search confirms the largest faces and stops at that many, so a crowd costs no more.
+    The steadiest boxes are tried first: the short-range detector's, which needs a sixth of the frame.
+    """
     shape, long_side = frame.shape, max(frame.shape[:2])
     detailed, reduced = reduced_copies(frame)
 
     def could_be_judged(side: float, largest: float) -> bool:
         return not side < (MIN_FACE_SIDE if everyone else largest) <= largest
 
-    faces = Faces(frame, could_be_judged)
+    faces = Faces(frame, could_be_judged, most)
     faces.add(SHORT_RANGE.detect(reduced, shape))
     if everyone or not faces.found:
         faces.add(FULL_RANGE.detect(reduced, shape))
@@ -54,9 +60,9 @@ def search(frame: np.ndarray, everyone: bool) -> list[Candidate]:
         tiled = everyone or faces.largest < long_side * SAFE_SIDE / FULL_RANGE.size
     else:
         tiled = long_side > _UNTILED_SIDE and faces.largest < MIN_FACE_SIDE
-    if tiled:
+    if tiled and not faces.is_full:
         faces.add_rough(tile_candidates(detailed, shape, _smallest(shape)))
-    return sorted(faces.found, key=lambda face: -face.box.side)
+    return sorted(faces.found, key=lambda face: -face.box.side)[:most]
 
 
 def reduced_copies(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,8 +80,10 @@ def _smallest(shape: tuple[int, ...]) -> float:
 class Faces:
     """The faces confirmed so far, each once. `worth_a_look` takes a side and the largest so far."""
 
-    def __init__(self, frame: np.ndarray, worth_a_look: Callable[[float, float], bool]) -> None:
-        self._frame, self._worth_a_look = frame, worth_a_look
+    def __init__(
+        self, frame: np.ndarray, worth_a_look: Callable[[float, float], bool], most: int | None = None
+    ) -> None:
+        self._frame, self._worth_a_look, self._most = frame, worth_a_look, most
         self.found: list[Candidate] = []
         self.faint: list[Candidate] = []
 
@@ -83,19 +91,30 @@ class Faces:
     def largest(self) -> float:
         return max((face.box.side for face in self.found), default=0)
 
+    @property
+    def is_full(self) -> bool:
+        return self._most is not None and len(self.found) >= self._most
+
     def add(self, candidates: Iterable[Candidate]) -> None:
         """Faint ones are put aside, since another detector may give a better box."""
-        for candidate in candidates:
+        for candidate in self._in_order(candidates):
             if candidate.confidence <= FAINT:
                 self.faint.append(candidate)
             else:
                 self._confirm(candidate, rough=False)
 
     def add_rough(self, candidates: Iterable[Candidate]) -> None:
-        for candidate in sorted(candidates, key=lambda candidate: -candidate.confidence):
+        for candidate in self._in_order(candidates):
             self._confirm(candidate, rough=True)
 
+    def _in_order(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        return sorted(candidates, key=lambda each: -(each.box.side if self._most else each.confidence))
+
     def _confirm(self, candidate: Candidate, rough: bool) -> None:
+        if self.is_full:
+            smallest_kept = sorted(face.box.side for face in self.found)[-(self._most or 1)]
+            if candidate.box.side < _CLEARLY_LARGER * smallest_kept:
+                return
         side = candidate.box.side / (_ROUGH_SHARE if rough else 1)
         if not self._worth_a_look(side, self.largest) or not self._is_new(candidate.box):
             return
