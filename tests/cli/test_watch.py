@@ -14,13 +14,13 @@ import time
 import traceback
 from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
 import av
 import numpy as np
 import pytest
 from made_media import encode_picture, encode_video, lifelike, number_on, numbered
+from servers import send, serving
 
 from iadg.faces import Box
 from iadg.faces.blazeface import Candidate
@@ -51,34 +51,6 @@ def events(result):
     return [
         (line["id"], line["event"], line["verdict"]) for line in map(json.loads, result.stdout.splitlines())
     ]
-
-
-@contextmanager
-def serving(answer):
-    """Yields the host. `answer` takes each request's handler."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            with suppress(ConnectionError):
-                answer(self)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
-def send(request, status=200, body=b"", **headers):
-    request.send_response(status)
-    for name, value in headers.items():
-        request.send_header(name.replace("_", "-"), value)
-    request.end_headers()
-    request.wfile.write(body)
 
 
 def send_mjpeg(request, frames, pause):

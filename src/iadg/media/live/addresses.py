@@ -43,6 +43,11 @@ class Address:
         return cls(scheme, found["host"], scheme + text[len(scheme) :])
 
     @property
+    def hostname(self) -> str:
+        """Without the port, or the brackets around an IPv6 address."""
+        return re.sub(r":[0-9]+$", "", self.host).strip("[]")
+
+    @property
     def is_encrypted(self) -> bool:
         return self.scheme in ("rtsps", "https")
 

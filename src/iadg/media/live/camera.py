@@ -26,6 +26,12 @@ _MODES: list[dict[str, str]] = [
     {"video_size": "1280x720", "framerate": "30"},
     {},
 ]
+# On macOS the rate must be within 0.01 of a mode's highest, and asking for none means 29.97.
+_MACOS_MODES = [
+    size | {"framerate": rate}
+    for rate in ("30", "29.97", "25", "24", "60", "59.94", "50", "20", "15", "14.985", "12", "10", "7.5", "5")
+    for size in ({"video_size": "640x480"}, {"video_size": "1280x720"}, {})
+]
 _PATIENCE_SECONDS = 10
 
 _Deliveries = Queue[tuple[float, np.ndarray] | Exception]
@@ -101,10 +107,11 @@ def _deliver(container: InputContainer, deliveries: _Deliveries, stop: threading
 def _open(camera: int) -> InputContainer:
     import av
 
-    for mode in _MODES:
-        with suppress(av.FFmpegError, IndexError):
-            driver, name = _device(camera)
-            return av.open(name, "r", format=driver, container_options=mode)
+    with suppress(av.FFmpegError, IndexError):
+        driver, name = _device(camera)
+        for mode in _MACOS_MODES if driver == "avfoundation" else _MODES:
+            with suppress(av.FFmpegError):
+                return av.open(name, "r", format=driver, container_options=mode)
     raise MediaError(f"camera {camera} cannot be opened: it is missing, in use or not permitted")
 
 

@@ -23,10 +23,12 @@ _POLL_SECONDS = 0.1
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4.0
 # How long a source that has never answered is tried, and how long one may take over its first frame.
 _CONNECT_SECONDS, _FIRST_FRAME_SECONDS = 3.0, 20.0
+# A download may pause for this long without moving its recording's clock.
+_RECORDING_STALL_SECONDS = 1.0
 
 
 class Silence(NamedTuple):
-    """A live source has no new frame just now."""
+    """A camera or an address has no new frame just now."""
 
     seconds: float
     """On the clock of its frames."""
@@ -36,7 +38,8 @@ def feed(source: str) -> Generator[Frame | Silence]:
     """Frames timed from the first, from a camera's number, an RTSP(S) or HTTP(S) address, or a video file.
 
     A live source gives its newest frame each time, and is opened again whenever it breaks off. It raises
-    MediaError only if it never gives a frame. A file gives all its frames, with their own times.
+    MediaError only if it never gives a frame. A file, or a recording at an address, gives all its frames
+    with their own times, and raises MediaError if it is damaged or breaks off.
     """
     if is_camera(source):
         return _Receiver(f"camera {source}", lambda: _camera_pieces(int(source))).frames()
@@ -79,22 +82,34 @@ class _Receiver:
             thread.join(1)
 
     def _taken(self) -> Generator[Frame | Silence]:
-        opened, first, numbers = monotonic(), None, count()
+        waiting_since, numbers = monotonic(), count()
+        start: float | None = None  # the first frame's time, on the source's clock
+        latest = stalled_until = 0.0
         while True:
             has_ended = self._ending.done()
-            if newest := self._backlog.take(_POLL_SECONDS):
-                first = newest[0] if first is None else first
-                yield Frame(next(numbers), newest[0] - first, newest[1])
+            newest = self._backlog.take(_POLL_SECONDS)
+            waited = monotonic() - waiting_since
+            if newest:
+                arrived, pixels = newest
+                start = arrived if start is None else start
+                # A recording's clock stood still during a stall, and must not step back after it.
+                start = min(start, arrived - stalled_until) if stalled_until else start
+                latest, stalled_until = arrived - start, 0.0
+                yield Frame(next(numbers), latest, pixels)
+                waiting_since = monotonic()
             elif has_ended:
                 self._ending.result()
-                if first is None:
+                if start is None:
                     raise MediaError(f"{self._name}: no frame can be decoded")
                 return
-            elif first is None:
-                if monotonic() - opened > _FIRST_FRAME_SECONDS:
+            elif start is None:
+                if waited > _FIRST_FRAME_SECONDS:
                     raise MediaError(f"{self._name}: no frame came in {_FIRST_FRAME_SECONDS:g} s")
             elif not self._is_recording:
-                yield Silence(monotonic() - first)
+                yield Silence(monotonic() - start)
+            elif waited > _RECORDING_STALL_SECONDS:
+                stalled_until = latest + waited
+                yield Silence(stalled_until)
 
     def _run(self) -> None:
         try:
