@@ -1,19 +1,28 @@
 """Writing without losing anything: whole files, in folders that are ours."""
 
+import hashlib
 import os
+import re
+import secrets
 import shutil
-import uuid
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from iadg.errors import IadgError, UsageError
 
+if sys.platform != "win32":
+    import fcntl
+
 StrPath = str | os.PathLike[str]
 
 PREPARED_MARKER = ".iadg-prepare"
-"""What `output_folder` leaves for `prepare`, by which other commands know its faces from the user's own."""
+"""Marks a folder that `prepare` wrote, so that other commands don't take its faces for the user's own."""
+
+# Of the digits, the first 16 stand for the destination's name, and the rest for one attempt to write it.
+_PART_FILE = re.compile(r"\.[0-9a-f]{32}\.part(\..*)?")
 
 
 def as_list(given: object) -> list[Any]:
@@ -23,20 +32,64 @@ def as_list(given: object) -> list[Any]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only once it is fully written.
+    """Yields a hidden part file, which takes the place of `path` only once it is fully written.
 
     A file that is replaced keeps its permissions, and until then only the writer can read the new content.
+    Part files that killed writers of `path` left behind are removed first.
+
+    Raises:
+        OSError: The file cannot be written. The error names `path`, which is left as it was.
     """
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
+    if _PART_FILE.fullmatch(path.name):  # a caller further up is already replacing a file
+        yield path
+        return
+    prefix = f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}"
+    scratch = path.with_name(f"{prefix}{secrets.token_hex(8)}.part{path.suffix}")
+    _remove_abandoned(path.parent, lambda name: name.startswith(prefix))
+    with naming_errors(path, scratch):
+        scratch.touch(0o600 if path.is_file() else 0o666)
+        try:
+            with _locked(scratch):
+                yield scratch
+                if path.is_file():
+                    _copy_permissions(path, scratch)
+                scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming_errors(path: Path, scratch: Path | None = None) -> Iterator[None]:
+    """Puts `path` in an OSError that names no file, as that of a full disk doesn't, or names `scratch`."""
     try:
-        if path.is_file():
-            scratch.touch(0o600)
-        yield scratch
-        if path.is_file():
-            _copy_permissions(path, scratch)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        if error.errno is None or (error.filename is not None and str(error.filename) != str(scratch)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextmanager
+def _locked(part: Path) -> Iterator[bool]:
+    """Yields whether no other writer holds the part file. The system frees a killed process's lock."""
+    if sys.platform == "win32":  # Windows itself refuses to remove a file that is being written
+        yield True
+        return
+    with part.open("r+b", buffering=0) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_ours = True
+        except OSError:  # held by another writer, or this file system has no locks
+            is_ours = False
+        yield is_ours
+
+
+def _remove_abandoned(folder: Path, wanted: Callable[[str], bool]) -> None:
+    with suppress(OSError):
+        for name in filter(_PART_FILE.fullmatch, filter(wanted, os.listdir(folder))):  # noqa: PTH208 (faster)
+            with suppress(OSError), _locked(folder / name) as is_abandoned:
+                if is_abandoned:
+                    (folder / name).unlink()
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
@@ -56,10 +109,9 @@ def _copy_permissions(old: Path, new: Path) -> None:
     os.utime(new)
 
 
-def remove_scratch(folder: Path, suffix: str = ".*") -> None:
-    """What `replacing` leaves when it is killed. The caller holds the folder."""
-    for path in folder.glob(f".{'[0-9a-f]' * 32}.part{suffix}"):
-        path.unlink()
+def remove_scratch(folder: Path, suffix: str = "") -> None:
+    """Removes the part files with that suffix that killed writers left in the folder."""
+    _remove_abandoned(folder, lambda name: name.endswith(suffix))
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -91,6 +143,7 @@ def output_folder(path: StrPath, command: str, writes: tuple[str, ...]) -> Itera
     except Timeout:
         raise IadgError(f"{folder} is in use by another `iadg {command}`") from None
     try:
+        remove_scratch(folder)
         yield folder
     finally:
         lock.release()

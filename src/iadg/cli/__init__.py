@@ -5,7 +5,8 @@ import logging
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO
 
 import typer
 
@@ -64,6 +65,25 @@ class _Notes(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
+def _describe(error: IadgError | OSError) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    if error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return f"standard output: {error.strerror}" if _close_if_full(sys.stdout) else error.strerror
+
+
+def _close_if_full(stream: TextIO) -> bool:
+    """Closing it drops what could not be written, which Python would otherwise try again as it ends."""
+    try:
+        stream.flush()
+    except OSError:
+        with suppress(OSError):
+            stream.close()
+        return True
+    return False
+
+
 def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -73,13 +93,14 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with plugin_errors():
                 command(**arguments)
+            sys.stdout.flush()  # so that a full disk is reported here, and not as Python ends
         except BrokenPipeError:
             raise  # typer ends quietly, as `| head` expects
         except KeyboardInterrupt:
             print(f"interrupted{_CARRY_ON.get(command.__name__, '')}", file=sys.stderr)
             raise typer.Exit(130) from None
         except (IadgError, OSError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
+            print(f"error: {printable(_describe(error))}", file=sys.stderr)
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
         except MemoryError:
             print("error: out of memory", file=sys.stderr)

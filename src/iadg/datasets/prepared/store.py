@@ -13,7 +13,7 @@ from iadg.datasets.prepared.extract import Cut, Extract, extract
 from iadg.datasets.prepared.patches import FORMAT_VERSION, PATCHES, Sample
 from iadg.datasets.records import Record
 from iadg.faces import FACES_VERSION, Box
-from iadg.files import remove_scratch, replacing
+from iadg.files import naming_errors, remove_scratch, replacing
 from iadg.media import MediaError, holds_video
 from iadg.media.sources import opened
 from iadg.parallel import ordered_map
@@ -44,7 +44,8 @@ class Store:
         found = [self._stored(record) for record in records]
         waiting = [number for number, stored in enumerate(found) if stored is None]
         if waiting:
-            with (self._folder / JOURNAL).open("a", encoding="utf-8") as journal:
+            path = self._folder / JOURNAL
+            with naming_errors(path), path.open("a", encoding="utf-8") as journal:
                 print(file=journal)
                 finished = ordered_map(self._work, (records[number] for number in waiting))
                 for number, (samples, entries) in zip(
@@ -66,7 +67,7 @@ class Store:
             if path.name[:32] not in kept:
                 path.unlink()
         (self._folder / "journal-1.jsonl").unlink(missing_ok=True)
-        for folder in (self._folder, *self._folder.glob(f"{PATCHES}/??")):
+        for folder in self._folder.glob(f"{PATCHES}/??"):
             remove_scratch(folder)
 
     def _recall(self, name: str, value: str | list, damage: str = "") -> None:
