@@ -24,7 +24,7 @@ from iadg.training import train
 from iadg.training.data.examples import is_live, plain_crops
 from iadg.training.export.graph import calibration_crops, turn_to_int8
 from iadg.training.runs.checkpoint import Checkpoint
-from iadg.training.torch_model import TorchModel
+from iadg.training.torch_model import TorchNetwork
 
 
 def a_face_at_a_time(arguments, scratch):
@@ -63,7 +63,7 @@ def whole_commands(arguments, scratch):
     files, faces = list_inputs([str(arguments.test)]), len(pairs_in(arguments.test))
 
     def seconds_a_picture(precision):
-        model = TorchModel(arguments.run, precision, arguments.torch)
+        model = iadg.Model(TorchNetwork(arguments.run, precision, arguments.torch))
         torch.backends.cudnn.allow_tf32 = True  # torch's default, which plain code would have
         started = time.perf_counter()
         evaluate(arguments.test, scratch / "report", model, split="all")

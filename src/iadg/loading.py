@@ -46,9 +46,9 @@ def load(
 def _load_on(device: str, model: StrPath | None, precision: str) -> Model:
     if device != "cpu":
         require_extra("train")
-        from iadg.training.torch_model import TorchModel
+        from iadg.training.torch_model import TorchNetwork
 
-        return TorchModel(model, precision, device)
+        return Model(TorchNetwork(model, precision, device))
     with ThreadPoolExecutor(1) as beside:  # both take tenths of a second, on one core each
         faces = beside.submit(load_face_networks)
         with between_forks():

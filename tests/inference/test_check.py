@@ -10,9 +10,8 @@ from made_heads import WIDTH, YAWS, head, photo, turning
 
 import iadg
 from iadg.errors import UsageError
-from iadg.inference.check import attempt
+from iadg.inference.check import attempt, draw_prompts, phases
 from iadg.inference.check import head_tracker as subject
-from iadg.inference.check.check import draw_prompts
 from iadg.inference.check.turns import TURN_DEGREES, Turn
 
 LEFT, RIGHT = "turn_left", "turn_right"
@@ -133,8 +132,8 @@ def test_left_is_the_persons_own():
     ("prompts", "expected"),
     [
         ((RIGHT, LEFT), ("live", None)),
-        ((LEFT, RIGHT), ("spoof", attempt.WRONG_WAY)),
-        ((RIGHT, RIGHT), ("spoof", attempt.WRONG_WAY)),
+        ((LEFT, RIGHT), ("spoof", phases.WRONG_WAY)),
+        ((RIGHT, RIGHT), ("spoof", phases.WRONG_WAY)),
     ],
 )
 def test_a_recording_matches_one_order(model, prompts, expected):
@@ -316,7 +315,7 @@ def test_bad_frames_are_refused(loaded, frame, seconds, message):
 def test_real_recordings_pass_with_their_own_order_only(shared, name):
     model, frames = iadg.load(), recording(shared / "data" / "head-turns" / name)[::5]
     assert outcome(model.check([LEFT, RIGHT]), frames) == ("live", None)
-    assert outcome(model.check([RIGHT, LEFT]), frames) == ("spoof", attempt.WRONG_WAY)
+    assert outcome(model.check([RIGHT, LEFT]), frames) == ("spoof", phases.WRONG_WAY)
 
 
 def test_times_in_milliseconds_are_named_as_the_cause(tiny_model, portrait):

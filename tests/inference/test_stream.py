@@ -17,7 +17,7 @@ from iadg.faces import Box
 from iadg.faces.blazeface import Candidate
 from iadg.faces.selection import Sighting
 from iadg.inference.findings import Finding
-from iadg.inference.frame import Finder, NotAScoreError
+from iadg.inference.frame import NotAScoreError
 from iadg.inference.results import Face
 from iadg.inference.stream.stream import Stream
 from iadg.media import Frame, Video
@@ -328,7 +328,7 @@ def test_a_videos_result_has_the_hints_that_lasted(loaded, portrait, monkeypatch
         face = Face(Box(24, 24, 80, 80), 0.9, "live", hints=next(script))
         return Finding((face,), face.score, hints=face.hints)
 
-    monkeypatch.setattr(Finder, "find", find)
+    monkeypatch.setattr(loaded, "find", find)
     monkeypatch.setattr(loaded, "workers", 1)
     result = loaded.predict_frames(frames)
     assert (result.hints, result.faces[0].hints) == (("too_dark", "several_faces"), ("too_dark",))

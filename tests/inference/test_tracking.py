@@ -9,7 +9,7 @@ from iadg.faces import Box
 from iadg.inference import Face
 from iadg.inference.findings import Finding
 from iadg.inference.temporal.evidence import Scores, Tracker
-from iadg.inference.temporal.sampler import SampledFrame, frame_looks
+from iadg.inference.temporal.sampler import SampledFrame, samples_of_frames
 from iadg.inference.video import Recording
 from iadg.media import Frame
 
@@ -87,7 +87,7 @@ def test_evidence_does_not_grow_with_time():
 def lowest_of(spoofed, rate):
     """The score of frames that are 0 where `spoofed`, and 1 elsewhere."""
     scores = Scores()
-    for look in frame_looks(Frame(n, n / rate, PICTURES[0, :, :32]) for n in range(len(spoofed))):
+    for look in samples_of_frames(Frame(n, n / rate, PICTURES[0, :, :32]) for n in range(len(spoofed))):
         scores.add(not spoofed[look.frame.index], look.length)
     return scores.lowest
 

@@ -14,7 +14,7 @@ from iadg.inference.modelfile import write_model
 from iadg.metrics import read_scores
 from iadg.parallel import ordered_map
 from iadg.training.runs.checkpoint import Checkpoint
-from iadg.training.torch_model import BATCH, TorchModel
+from iadg.training.torch_model import BATCH, TorchNetwork
 
 CUDA = pytest.param(
     "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -25,7 +25,7 @@ each_device = pytest.mark.parametrize("device", ["cpu", CUDA])
 @each_device
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.002), ("auto", 0.02)])
 def test_evaluate_gives_the_model_files_scores(run, domains, tmp_path, device, precision, tolerance):
-    models = {"file": iadg.load(run, "float32"), "torch": TorchModel(run, precision, device)}
+    models = {"file": iadg.load(run, "float32"), "torch": iadg.Model(TorchNetwork(run, precision, device))}
     for name, model in models.items():
         evaluate(domains[3], tmp_path / name, model, "frame")
     expected, scores = (read_scores(tmp_path / name / "scores.csv").values for name in models)
@@ -34,7 +34,7 @@ def test_evaluate_gives_the_model_files_scores(run, domains, tmp_path, device, p
 
 @each_device
 def test_threads_share_batches_and_each_gets_its_own_score(run, rng, device):
-    model = TorchModel(run, "float32", device)
+    model = TorchNetwork(run, "float32", device)
     crops = rng.integers(0, 256, (5 * BATCH + 3, 8, 8, 3), np.uint8).repeat(8, 1).repeat(8, 2)
     alone = [model.score_crops(crop[None])[0] for crop in crops]
     assert len(set(alone)) == len(crops)
@@ -48,7 +48,7 @@ def test_threads_share_batches_and_each_gets_its_own_score(run, rng, device):
 
 
 def test_a_failing_device_raises_in_every_caller(run):
-    model = TorchModel(run, "auto", "cpu")
+    model = TorchNetwork(run, "auto", "cpu")
     model._network = lambda _: 1 / 0
     with pytest.raises(ZeroDivisionError):
         model.score_crops(np.zeros((BATCH + 1, 64, 64, 3), np.uint8))
@@ -59,14 +59,14 @@ def test_weights_that_are_not_the_model_files_are_refused(run, tmp_path):
     checkpoint.best["classifier.linear.bias"] += torch.tensor([0, 2])
     checkpoint.save(copy)
     with pytest.raises(IadgError, match="does not score as"):
-        TorchModel(copy, "auto", "cpu")
+        TorchNetwork(copy, "auto", "cpu")
 
 
 def test_an_int8_threshold_is_not_applied_to_float_weights(run, tmp_path):
     path = shutil.copytree(run, tmp_path / "run") / "model.onnx"
     write_model(path.read_bytes(), replace(iadg.load(run).info, precision="int8"), path)
     with pytest.raises(UsageError, match="int8"):
-        TorchModel(path.parent, "auto", "cpu")
+        TorchNetwork(path.parent, "auto", "cpu")
 
 
 @pytest.mark.parametrize(

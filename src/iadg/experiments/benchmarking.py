@@ -24,7 +24,7 @@ from iadg.experiments.tables import paper
 from iadg.experiments.tables.formats import SUFFIXES
 from iadg.experiments.tables.tabulating import Grid, Table
 from iadg.files import StrPath, as_list, output_folder
-from iadg.inference.frame import check_face_rule
+from iadg.inference.arguments import check_face_rule
 from iadg.metrics import Level
 from iadg.metrics.scores import check_level
 from iadg.training.recipes.recipe import Recipe, check_keys, known_keys, load_recipe, starts_from_a_file

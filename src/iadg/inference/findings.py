@@ -13,12 +13,12 @@ class Finding:
     faces: tuple[Face, ...] = ()
     """Those that were judged, each once."""
     score: float | None = None
-    absence: str | None = None
+    no_face_reason: str | None = None
     """Why there is no score."""
-    obstacle: str | None = None
+    unjudged_reason: str | None = None
     """Why a face that was there could not be judged. It bars `live`."""
     frozen: str | None = None
-    """How the picture stood still. It makes a `spoof`."""
+    """How the picture length still. It makes a `spoof`."""
     damage: str | None = None
     hints: tuple[Hint, ...] = ()
     """Those of its faces, or of the scene if it has none, and `several_faces`. `frozen` is added later."""
@@ -29,12 +29,14 @@ class Finding:
 
 
 def worst_of(findings: Iterable[Finding]) -> Finding:
-    """The image or track with the lowest score, with the obstacles and damage of them all."""
+    """The image or track with the lowest score, with any unjudged face and damage of them all."""
 
     def worse(one: Finding, other: Finding) -> Finding:
         lowest = min(one, other, key=lambda found: (not found.frozen, found.score is None, found.score))
-        barred = one if one.obstacle else other if other.obstacle else lowest
+        barred = one if one.unjudged_reason else other if other.unjudged_reason else lowest
         hints = ordered_hints(lowest.hints + barred.hints)
-        return replace(lowest, obstacle=barred.obstacle, damage=one.damage or other.damage, hints=hints)
+        return replace(
+            lowest, unjudged_reason=barred.unjudged_reason, damage=one.damage or other.damage, hints=hints
+        )
 
     return reduce(worse, findings)

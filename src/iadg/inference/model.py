@@ -1,10 +1,8 @@
-"""From a picture or video to a verdict."""
+"""`Model`: the way in to judging a picture, a video, a stream and a check."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby, islice
-from typing import TypeVar
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,30 +10,51 @@ from PIL import Image
 
 from iadg.errors import UsageError
 from iadg.faces import Box
-from iadg.faces.hints import scene_hints
+from iadg.files import StrPath
 from iadg.inference.arguments import check_face_rule, checked_boxes, is_bgr, red_first
 from iadg.inference.check.check import Check
-from iadg.inference.findings import Finding, worst_of
-from iadg.inference.frame import Finder
+from iadg.inference.findings import Finding
+from iadg.inference.frame import decide, failure, find_in_frame
+from iadg.inference.modelfile import ModelInfo
+from iadg.inference.picture import BOXES_ON_VIDEO, find_in_picture
 from iadg.inference.results import Result
+from iadg.inference.scorer import Network
 from iadg.inference.stream.stream import Stream
-from iadg.inference.temporal.evidence import LASTING_SECONDS
-from iadg.inference.temporal.sampler import SampledFrame, frame_looks, own_copy, video_looks, with_lengths
-from iadg.inference.video import Recording
-from iadg.media import LIMITS, Encoded, Frame, Limits, MediaError, Picture, Video, holds_video, read_pictures
+from iadg.inference.temporal.sampler import own_copy
+from iadg.inference.video import find_in_frames, find_in_video, on_cores
+from iadg.media import LIMITS, Frame, Limits, MediaError, Picture, holds_video
 from iadg.media.sources import named
-from iadg.parallel import ordered_map, usable_cores
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-# More would only wait for the decoder, each holding frames.
-_MAX_VIDEO_WORKERS = 8
-_BOXES_ON_VIDEO = "boxes are for one picture, not a video or an animation; give each frame's to a stream"
 
 
-class Model(Finder):
-    """A loaded model, which threads may share. `face` is "all" or "largest" throughout."""
+class Model:
+    """A loaded model, which threads may share. `iadg.load` makes one.
+
+    Its methods take a `face` rule: "all" judges every face, and "largest" only the largest in each frame.
+
+    Args:
+        model: What `iadg.load` takes, or a network that is loaded already.
+        precision: As for `iadg.load`.
+    """
+
+    def __init__(self, model: Network | StrPath | None = None, precision: str = "auto") -> None:
+        self.network = model if isinstance(model, Network) else Network(model, precision)
+        self.path: Path = self.network.path
+        """The model file."""
+        self.digest: str = self.network.digest
+        """The SHA-256 of the model file."""
+        self.precision: str = self.network.precision
+        """"bfloat16" or "float32"."""
+        self.workers: int | None = self.network.workers
+        """How many threads keep the model busy, if not one for each core."""
+
+    @property
+    def info(self) -> ModelInfo:
+        """The threshold, the crop rule and all else that the model file states."""
+        return self.network.info
+
+    @info.setter
+    def info(self, info: ModelInfo) -> None:
+        self.network.info = info
 
     def predict(
         self,
@@ -46,13 +65,21 @@ class Model(Finder):
         boxes: ArrayLike | None = None,
         channels: str = "rgb",
     ) -> Result:
-        """Judges a picture or video (path, bytes or binary file), a PIL image or a uint8 array.
+        """Judges a picture or a video.
 
-        `boxes` are another detector's faces in a picture, as (x, y, width, height); the result has a face
-        for each, in their order. `channels` is an array's order of colours, "rgb" or "bgr".
+        Args:
+            source: A path, bytes or a binary file that holds either, a PIL image, or a uint8 array.
+            face: "all" or "largest".
+            limits: The most pixels and seconds that are read.
+            boxes: Another detector's faces in a picture, as (x, y, width, height). The result has a face
+                for each, in their order.
+            channels: An array's order of colours, "rgb" or "bgr".
 
-        Content that cannot be read gives the verdict `error`. A wrong argument, such as a float
-        array, raises UsageError.
+        Returns:
+            The result. Content that cannot be read gives the verdict `error`.
+
+        Raises:
+            UsageError: An argument is wrong, such as an array of floats.
         """
         try:
             return self.predict_or_raise(source, face, limits, boxes=boxes, channels=channels)
@@ -68,7 +95,12 @@ class Model(Finder):
         boxes: ArrayLike | None = None,
         channels: str = "rgb",
     ) -> Result:
-        """As `predict`, but unreadable content raises MediaError, or its subclass TooLargeError."""
+        """As `predict`, but content that cannot be read raises.
+
+        Raises:
+            MediaError: The content cannot be read. Past a limit, it is the subclass `TooLargeError`.
+            UsageError: An argument is wrong.
+        """
         check_face_rule(face)
         given = checked_boxes(boxes)
         if is_bgr(channels):
@@ -76,102 +108,69 @@ class Model(Finder):
                 raise UsageError("channels='bgr' is for arrays; a file or PIL image states its own colours")
             source = red_first(source)
         if isinstance(source, np.ndarray | Image.Image) or not holds_video(source):
-            return self.decide(lambda: self._find_in_images(source, face, limits, given))
+            return decide(self, lambda: find_in_picture(self, source, face, limits, given))
         if given is not None:
-            raise UsageError(_BOXES_ON_VIDEO)
-        result = self.decide(lambda: self._find_in_video(source, face, limits))
+            raise UsageError(BOXES_ON_VIDEO)
+        result = decide(self, lambda: find_in_video(self, source, face, limits))
         if result.warning and result.verdict != "spoof":
             raise MediaError(named(source, f"damaged video: {result.warning}"))
         return replace(result, warning=result.warning and f"{result.warning}; judged on what decodes")
 
     def predict_frames(self, frames: Iterable[Frame], face: str = "all") -> Result:
-        """Applies the video rule to frames in order of time, at any rate. They may refill one array."""
+        """Judges frames as one video.
+
+        Args:
+            frames: `iadg.media.Frame`s in order of time, at any rate. They may refill one array.
+            face: "all" or "largest".
+
+        Raises:
+            UsageError: A frame is no uint8 RGB picture, or its time runs backwards.
+        """
         check_face_rule(face)
-        last = deque[Frame](maxlen=1)
-
-        def noting_the_last() -> Iterator[Frame]:
-            for frame in frames:
-                last.append(frame)
-                yield frame
-
-        def find() -> Finding:
-            recording = self._follow(frame_looks(noting_the_last()), face)
-            return _hinted_if_blank(recording, recording.finding(), lambda: map(own_copy, last))
-
-        return self.decide(find)
+        return decide(self, lambda: find_in_frames(self, frames, face))
 
     def predict_each(self, frames: Iterable[Frame], face: str = "all") -> Iterator[tuple[Frame, Result]]:
-        """Judges each frame by itself, in order and on several cores. Each result comes with a copy of it."""
+        """Judges each frame as a picture, on several cores.
+
+        Returns:
+            A copy of each frame with its result, in order.
+        """
         check_face_rule(face)
 
         def judge(frame: Frame) -> tuple[Frame, Result]:
-            return frame, self.decide(lambda: self.find(frame.pixels, face))
+            return frame, decide(self, lambda: self.find(frame.pixels, face))
 
-        return self._on_cores(judge, map(own_copy, frames))
+        return on_cores(self, judge, map(own_copy, frames))
 
     def stream(self, face: str = "all") -> Stream:
-        """Follows people through a camera's frames, for as long as it runs."""
+        """Starts to follow the people before one camera, for as long as it runs."""
         return Stream(self, face)
 
     def check(self, prompts: Sequence[str] | None = None, seconds: float = 30.0) -> Check:
-        """Takes one person to one decision within `seconds`. It draws the prompts, unless they are given."""
+        """Starts a guided check, which takes one person to one decision.
+
+        Args:
+            prompts: The turns to ask for, each "turn_left" or "turn_right". None draws three at random, and
+                `()` asks for none.
+            seconds: The time allowed, from the first frame.
+
+        Raises:
+            UsageError: An argument is wrong.
+        """
         return Check(self, prompts, seconds)
 
-    def _find_in_images(self, source: Picture, face: str, limits: Limits, boxes: list[Box] | None) -> Finding:
-        """The worst image decides. An animation, whose images have times, must pass as a video too."""
-        findings: list[Finding] = []
+    def score_crops(self, crops: np.ndarray) -> np.ndarray:
+        """Scores uint8 RGB crops of shape (N, H, W, 3), which were cut by `info.crop`.
 
-        def judged() -> Iterator[tuple[Frame, Finding]]:
-            for image in read_pictures(source, limits):
-                findings.append(self.find(image.pixels, face, boxes))
-                yield image, findings[-1]
+        Returns:
+            N scores from 0 to 1, where higher is live. NaN stands for any other output of the network.
+        """
+        return self.network.score_crops(crops)
 
-        # Of the images that share a time, the others are pages or the same image on another background.
-        timed = (next(group) for _, group in groupby(judged(), lambda pair: pair[0].seconds))
-        start = list(islice(timed, 2))
-        if not start:
-            raise MediaError(named(source, "the file holds no picture"))
-        if len(start) < 2:
-            return worst_of(findings)
-        if boxes is not None:
-            raise UsageError(_BOXES_ON_VIDEO)
-        recording = Recording(self.info.threshold)
-        for (image, found), length in with_lengths(chain(start, timed), lambda pair: pair[0].seconds):
-            recording.add(SampledFrame(image, length), found)
-        as_video = recording.finding()
-        worst = worst_of([replace(as_video, obstacle=as_video.obstacle or as_video.absence), *findings])
-        return replace(worst, hints=as_video.hints)
+    def find(self, pixels: np.ndarray, face: str, boxes: Sequence[Box] | None = None) -> Finding:
+        """The scored faces in one frame, whose arguments were checked already. Raises NotAScoreError."""
+        return find_in_frame(self, pixels, face, boxes)
 
-    def _find_in_video(self, source: Encoded, face: str, limits: Limits) -> Finding:
-        def find(video: Video) -> Finding:
-            recording = self._follow(video_looks(video), face)
-            return _hinted_if_blank(recording, recording.finding(video.damage), lambda: video.frames([0]))
-
-        first = Video(source, limits)
-        tracks = [first, *(Video(source, limits, track) for track in range(1, first.tracks))]
-        # Cover art is often stored as a track of one brief frame, with nothing else to mark it.
-        played = [
-            video for video in tracks if len(video) > 1 or video.duration >= LASTING_SECONDS or video.damage
-        ]
-        return worst_of(map(find, played or tracks))
-
-    def _follow(self, looks: Iterable[SampledFrame], face: str) -> Recording:
-        def find(look: SampledFrame) -> tuple[SampledFrame, Finding]:
-            return look, self.find(look.frame.pixels, face)
-
-        recording = Recording(self.info.threshold)
-        for look, found in self._on_cores(find, looks):
-            recording.add(look, found)
-        return recording
-
-    def _on_cores(self, work: Callable[[T], R], frames: Iterable[T]) -> Iterator[R]:
-        return ordered_map(work, frames, min(self.workers or usable_cores(), _MAX_VIDEO_WORKERS))
-
-
-def _hinted_if_blank(
-    recording: Recording, found: Finding, any_frame: Callable[[], Iterable[Frame]]
-) -> Finding:
-    """No look falls on a blank frame, so a covered lens would get no hint."""
-    if recording.looks or found.damage:
-        return found
-    return replace(found, hints=next((scene_hints(frame.pixels) for frame in any_frame()), ()))
+    def failure(self, reason: str) -> Result:
+        """A result with the verdict `error`."""
+        return failure(self, reason)

@@ -26,6 +26,8 @@ class _Judged:
 
 @dataclass(frozen=True)
 class Face(_Judged):
+    """One face in a result. It is true only if its verdict is `live`."""
+
     box: Box
     """Inside the upright picture, in its pixels. In a video, where the face was when it scored lowest."""
     score: float
@@ -38,6 +40,7 @@ class Face(_Judged):
     """In a picture: the detector's whole box, which may reach past the border, with its angles."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for JSON."""
         fields = {"box": [round(edge, 1) for edge in self.box], "score": self.score, "verdict": self.verdict}
         seen = {"seconds": [round(time, 3) for time in self.seconds]} if self.seconds else {}
         return fields | {"hints": list(self.hints)} | seen
@@ -45,11 +48,16 @@ class Face(_Judged):
 
 @dataclass(frozen=True)
 class Result(_Judged):
+    """The outcome for a picture, a video or a check. It is true only if the verdict is `live`."""
+
     verdict: Verdict
+    """`live`, `spoof`, `no_face` or `error`."""
     score: float | None
     """From 0 to 1, higher is live. None for `no_face` and `error`."""
     threshold: float
+    """The lowest score that is live."""
     faces: tuple[Face, ...]
+    """The faces that were judged, or one for each of the caller's boxes."""
     reason: str | None
     """Why there is no score, or why a frozen video is a `spoof`."""
     model: str
@@ -62,6 +70,7 @@ class Result(_Judged):
     """From a check: the best frontal frame, in RGB, for face matching."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for JSON."""
         notes = {"reason": self.reason, "warning": self.warning}
         return {
             "verdict": self.verdict,

@@ -1,52 +1,113 @@
 """The video rule: a whole recording's finding, read from the evidence on each person in it."""
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from iadg.faces.hints import Hint, ordered_hints
-from iadg.inference.findings import Finding
+from iadg.faces.hints import Hint, ordered_hints, scene_hints
+from iadg.inference.findings import Finding, worst_of
+from iadg.inference.frame import Finder
 from iadg.inference.results import Face, verdict_for
 from iadg.inference.temporal.evidence import LASTING_SECONDS, Hints, Scores, Track, Tracker
 from iadg.inference.temporal.frozen import FROZEN_SECONDS
-from iadg.inference.temporal.sampler import SampledFrame
+from iadg.inference.temporal.sampler import SampledFrame, own_copy, samples_of_frames, samples_of_video
+from iadg.media import Encoded, Frame, Limits, Video
+from iadg.parallel import ordered_map, usable_cores
 
 _MIN_FRAMES = 3
+# More would only wait for the decoder, each holding frames.
+_MAX_WORKERS = 8
+
+
+def find_in_video(model: Finder, source: Encoded, face: str, limits: Limits) -> Finding:
+    """Each track that a player could show is judged, and the worst decides."""
+
+    def find(video: Video) -> Finding:
+        recording = _recorded(model, samples_of_video(video), face)
+        return _hinted_if_blank(recording, recording.finding(video.damage), lambda: video.frames([0]))
+
+    first = Video(source, limits)
+    tracks = [first, *(Video(source, limits, track) for track in range(1, first.tracks))]
+    # Cover art is often stored as a track of one brief frame, with nothing else to mark it.
+    played = [
+        video for video in tracks if len(video) > 1 or video.duration >= LASTING_SECONDS or video.damage
+    ]
+    return worst_of(map(find, played or tracks))
+
+
+def find_in_frames(model: Finder, frames: Iterable[Frame], face: str) -> Finding:
+    last = deque[Frame](maxlen=1)
+
+    def noting_the_last() -> Iterator[Frame]:
+        for frame in frames:
+            last.append(frame)
+            yield frame
+
+    recording = _recorded(model, samples_of_frames(noting_the_last()), face)
+    return _hinted_if_blank(recording, recording.finding(), lambda: map(own_copy, last))
+
+
+def on_cores[T, R](model: Finder, work: Callable[[T], R], frames: Iterable[T]) -> Iterator[R]:
+    return ordered_map(work, frames, min(model.workers or usable_cores(), _MAX_WORKERS))
+
+
+def _recorded(model: Finder, samples: Iterable[SampledFrame], face: str) -> Recording:
+    def find(sample: SampledFrame) -> tuple[SampledFrame, Finding]:
+        return sample, model.find(sample.frame.pixels, face)
+
+    recording = Recording(model.info.threshold)
+    for sample, found in on_cores(model, find, samples):
+        recording.add(sample, found)
+    return recording
+
+
+def _hinted_if_blank(
+    recording: Recording, found: Finding, any_frame: Callable[[], Iterable[Frame]]
+) -> Finding:
+    """Blank frames are never sampled, so a covered lens would get no hint."""
+    if recording.samples or found.damage:
+        return found
+    return replace(found, hints=next((scene_hints(frame.pixels) for frame in any_frame()), ()))
 
 
 class Recording:
-    """Takes each look in order, with what was found in it."""
+    """Takes each sample in order, with what was found in it."""
 
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
         self._tracker = Tracker()
         self._ended: list[tuple[Face, bool]] = []
-        # Each look's lowest face, whoever it is, so that a spoof cannot hide in the tracks' mistakes.
+        # Each sample's lowest face, whoever it is, so that a spoof cannot hide in the tracks' mistakes.
         self._lowest = Scores()
-        # 0 for a look with a face that could not be judged, and 1 for any other with a face.
+        # 0 for a sample with a face that could not be judged, and 1 for any other with a face.
         self._clear = Scores()
-        # The same for a look with several faces.
+        # The same for a sample with several faces.
         self._alone = Scores()
-        self._hints, self._obstacle_hints, self._absence_hints = Hints(), Hints(), Hints()
-        self._absences, self._obstacles = Counter[str](), Counter[str]()
-        self._seconds, self.looks, self._looks_with_face = 0.0, 0, 0
+        self._hints, self._unjudged_hints, self._no_face_hints = Hints(), Hints(), Hints()
+        self._no_face_reasons, self._unjudged_reasons = Counter[str](), Counter[str]()
+        self._seconds, self.samples, self._samples_with_face = 0.0, 0, 0
         self._anyone_changed = False
 
-    def add(self, look: SampledFrame, found: Finding) -> None:
-        self._seconds += look.length
-        self.looks += 1
-        self._absences.update(filter(None, [found.absence]))
-        self._obstacles.update(filter(None, [found.obstacle]))
-        if found.faces or found.obstacle:
-            self._clear.add(not found.obstacle, look.length)
-            self._alone.add("several_faces" not in found.hints, look.length)
+    def add(self, sample: SampledFrame, found: Finding) -> None:
+        self._seconds += sample.length
+        self.samples += 1
+        self._no_face_reasons.update(filter(None, [found.no_face_reason]))
+        self._unjudged_reasons.update(filter(None, [found.unjudged_reason]))
+        if found.faces or found.unjudged_reason:
+            self._clear.add(not found.unjudged_reason, sample.length)
+            self._alone.add("several_faces" not in found.hints, sample.length)
         hints = (
-            self._obstacle_hints if found.obstacle else self._hints if found.faces else self._absence_hints
+            self._unjudged_hints
+            if found.unjudged_reason
+            else self._hints
+            if found.faces
+            else self._no_face_hints
         )
-        hints.add(found.hints, look.length)
+        hints.add(found.hints, sample.length)
         if found.score is not None:
-            self._looks_with_face += 1
-            self._lowest.add(found.score, look.length)
-        gone = self._tracker.add(found.faces, look)
+            self._samples_with_face += 1
+            self._lowest.add(found.score, sample.length)
+        gone = self._tracker.add(found.faces, sample)
         self._ended += self._summaries(gone)
         self._anyone_changed = self._anyone_changed or any(not each.stillness.never_changed for each in gone)
 
@@ -54,10 +115,10 @@ class Recording:
         return replace(self._judged(damage), hints=self._lasting_hints())
 
     def _lasting_hints(self) -> tuple[Hint, ...]:
-        """Those of the faces, of an obstacle that lasted, and of the scene if no face did."""
+        """Those of the faces, of an unjudged face that lasted, and of the scene if no face did."""
         return ordered_hints(
-            (self._hints if self._has_lasted(self._lowest) else self._absence_hints).overall
-            + (self._obstacle_hints.overall if self._clear.lowest == 0 else ())
+            (self._hints if self._has_lasted(self._lowest) else self._no_face_hints).overall
+            + (self._unjudged_hints.overall if self._clear.lowest == 0 else ())
             + (("several_faces",) if self._alone.lowest == 0 else ())
         )
 
@@ -65,11 +126,11 @@ class Recording:
         people = sorted(
             self._ended + self._summaries(self._tracker.tracks), key=lambda one: one[0].seconds or ()
         )
-        obstacle = self._obstacles.most_common(1)[0][0] if self._clear.lowest == 0 else None
+        unjudged_reason = self._unjudged_reasons.most_common(1)[0][0] if self._clear.lowest == 0 else None
         changed = self._anyone_changed or any(
             not each.stillness.never_changed for each in self._tracker.tracks
         )
-        enough = self._looks_with_face >= _MIN_FRAMES and self._has_lasted(self._lowest)
+        enough = self._samples_with_face >= _MIN_FRAMES and self._has_lasted(self._lowest)
 
         frozen = None
         if enough and not changed:
@@ -84,13 +145,15 @@ class Recording:
             for face, has_frozen in people
         )
         if frozen:
-            return Finding(faces, 0.0, None, obstacle, frozen, damage)
+            return Finding(faces, 0.0, None, unjudged_reason, frozen, damage)
         if not self._has_lasted(self._lowest):
-            return Finding(absence=self._absence(), obstacle=obstacle, damage=damage)
+            return Finding(
+                no_face_reason=self._no_face_reason(), unjudged_reason=unjudged_reason, damage=damage
+            )
         # One or two frames may show a spoof, but are too few to accept.
-        obstacle = obstacle or (None if enough else self._absence())
+        unjudged_reason = unjudged_reason or (None if enough else self._no_face_reason())
         score = min([self._lowest.lowest, *(face.score for face in faces)])
-        return Finding(faces, score, None, obstacle, None, damage)
+        return Finding(faces, score, None, unjudged_reason, None, damage)
 
     def _has_lasted(self, scores: Scores) -> bool:
         return scores.seconds > 0 and scores.seconds >= min(LASTING_SECONDS, self._seconds / 2)
@@ -103,11 +166,13 @@ class Recording:
         score, seen = track.scores.lowest, (track.first_seen, track.last_seen)
         return Face(track.worst.box, score, verdict_for(score, self._threshold), seen, track.hints.overall)
 
-    def _absence(self) -> str:
-        if not self.looks:
+    def _no_face_reason(self) -> str:
+        if not self.samples:
             return "there is no frame that is not blank"
-        found = f"{self._looks_with_face} of {self.looks} frames had a face to judge"
+        found = f"{self._samples_with_face} of {self.samples} frames had a face to judge"
         needed = (
-            f"a video needs {_MIN_FRAMES}" if self._looks_with_face < _MIN_FRAMES else "only for a moment"
+            f"a video needs {_MIN_FRAMES}" if self._samples_with_face < _MIN_FRAMES else "only for a moment"
         )
-        return "; ".join([f"{found}, and {needed}", *(cause for cause, _ in self._absences.most_common(1))])
+        return "; ".join(
+            [f"{found}, and {needed}", *(cause for cause, _ in self._no_face_reasons.most_common(1))]
+        )

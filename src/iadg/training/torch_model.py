@@ -1,4 +1,4 @@
-"""A run's model on a GPU, through torch. Faces are still found and cropped on the CPU."""
+"""A run's network on a GPU, through torch. Faces are still found and cropped on the CPU."""
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +9,7 @@ import torch
 
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
-from iadg.inference import Model
+from iadg.inference.scorer import Network
 from iadg.parallel import usable_cores
 from iadg.training.assembly import choose_hardware
 from iadg.training.export.graph import patterns
@@ -22,7 +22,7 @@ BATCH = 8
 _TOLERANCE = 0.03
 
 
-class TorchModel(Model):
+class TorchNetwork(Network):
     """The weights come from the run's checkpoint, and the rest from its model.onnx, which they must match.
 
     Crops that threads hand in at about the same time go through the network together.

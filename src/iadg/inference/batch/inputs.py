@@ -15,7 +15,7 @@ from iadg.errors import IadgError
 from iadg.inference.batch.annotation import OutputNames, write_picture, write_video
 from iadg.inference.model import Model
 from iadg.inference.results import Face, Result
-from iadg.inference.temporal.sampler import LOOK_SECONDS
+from iadg.inference.temporal.sampler import SAMPLE_SECONDS
 from iadg.media import Frame, MediaError, Video, holds_video, is_media, is_video, read_pictures
 from iadg.media.live.camera import is_camera, record
 from iadg.parallel import ordered_map
@@ -117,7 +117,7 @@ def _watch_camera(model: Model, name: str, face: str, seconds: float, target: Pa
 
     def keeping_a_few() -> Iterator[Frame]:
         for frame in record(int(name), seconds):
-            if target and frame.seconds >= len(frames) * LOOK_SECONDS:
+            if target and frame.seconds >= len(frames) * SAMPLE_SECONDS:
                 frames.append(frame)
             yield frame
 

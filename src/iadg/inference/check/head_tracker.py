@@ -7,6 +7,7 @@ import numpy as np
 
 from iadg.faces.head import Head, find_head, least_likeness
 from iadg.inference.results import Face
+from iadg.inference.temporal.clock import STALL_SECONDS
 from iadg.inference.temporal.evidence import faces_apart
 from iadg.media import Frame
 
@@ -17,18 +18,21 @@ STALLED = "the camera's frames stopped"
 
 # Degrees of yaw and pitch from the first pose or from the camera, whichever is nearer.
 _STRAIGHT, _NEARLY_STRAIGHT = (13, 20), (20, 25)
-# From frame to frame, in widths of a face: at once, and more for each second between them up to the last.
+# A head may move 0.45 face widths between frames, and 2 more a second, for a gap of up to 0.3 s.
 _STEP, _STEP_A_SECOND, _STEP_SECONDS = 0.45, 2.0, 0.3
 _SIZE_RATIO = 1.5
-# A straight head may give the best frame, so only this share of its angle excuses a lower likeness.
+# A turned head is less like its frontal view. A nearly straight one may give the best frame, so it gets only
+# this share of that allowance.
 _STRAIGHT_EXCUSE = 0.45
 _DRIFT = 0.15
 _UNSEEN_SECONDS = 0.7
-# The mesh loses a head in profile, and a network may hold frames back.
+# The mesh loses a head in profile, so one that was turned this far may be unseen for longer.
 _PROFILE_DEGREES, _EXCUSED_SECONDS = 25, 2.0
 
 
-class Subject:
+class HeadTracker:
+    """Follows one head from frame to frame with the face mesh."""
+
     def __init__(self, head: Head, frame: Frame) -> None:
         self.first = head
         self.latest = self._straight = head
@@ -66,7 +70,7 @@ class Subject:
         """Takes the head in each frame, and says whether it is surely theirs."""
         self.interval, self._frame_at = now - self._frame_at, now
         is_theirs = head is not None and self.is_alike(head)
-        if self.interval > _EXCUSED_SECONDS:
+        if self.interval >= STALL_SECONDS:
             self.loss = STALLED
         elif head and self._has_jumped(head, now):
             self.loss = JUMPED

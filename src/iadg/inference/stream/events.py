@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from iadg.errors import IadgError
 from iadg.inference.stream.stream import Person, Stream
-from iadg.inference.temporal.clock import STALE_SECONDS
+from iadg.inference.temporal.clock import STALL_SECONDS
 from iadg.media import Frame
 from iadg.media.live.feeds import Silence
 
@@ -31,7 +31,7 @@ def changes(stream: Stream, feed: Iterable[Frame | Silence]) -> Iterator[Change]
     for item in feed:
         now = item.seconds
         if isinstance(item, Silence):
-            if now - latest >= STALE_SECONDS:
+            if now - latest >= STALL_SECONDS:
                 stream.stall()
                 for person, seen in [pair for pair in told.values() if pair[0]]:
                     told[person.id] = replace(person, verdict="undecided"), seen

@@ -9,7 +9,7 @@ from iadg.inference.results import Face
 from iadg.inference.stream.verdict import VerdictState
 from iadg.inference.temporal.appearance import Place, difference
 from iadg.inference.temporal.clock import Clock
-from iadg.inference.temporal.evidence import HEAVIEST_LOOK, Track, faces_apart
+from iadg.inference.temporal.evidence import MAX_SAMPLE_WEIGHT, Track, faces_apart
 from iadg.inference.temporal.sampler import SampledFrame
 
 # These are `difference`s. On real recordings, a moving person changed by up to 0.4 from frame to frame,
@@ -24,22 +24,22 @@ _SIZE_RATIO = 1.6
 # The detector loses a head that is turned far, for about half a second.
 _UNDETECTED_SECONDS = 1.0
 _COVERED_SECONDS = 0.3
-# A score that only dips under a tight threshold has not fallen.
+# A score must drop this far to cast doubt, so that one which hovers at the threshold does not.
 _FALL = 0.05
 
 
 class TrackedPerson:
-    """`track` is the evidence on them, and `standing` their verdict."""
+    """`track` is the evidence on them, and `state` their verdict."""
 
-    def __init__(self, number: int, face: Face, look: SampledFrame, threshold: float, clock: Clock) -> None:
+    def __init__(self, number: int, face: Face, sample: SampledFrame, threshold: float, clock: Clock) -> None:
         self.id = number
-        self.track = Track(face, look)
-        self.standing = VerdictState(self.track, threshold, clock.caller_time)
-        self.place = Place(look.frame.pixels, face.box)
+        self.track = Track(face, sample)
+        self.state = VerdictState(self.track, threshold, clock.caller_time)
+        self.place = Place(sample.frame.pixels, face.box)
         self.is_shown = True
         """Whether they are in the latest frame."""
         self.was_missed = False
-        """Whether the latest look found no face of theirs."""
+        """Whether the latest sample found no face of theirs."""
         self._threshold, self._clock = threshold, clock
         self._covered_since: float | None = None
         self._trusted = self.place.seen
@@ -47,28 +47,28 @@ class TrackedPerson:
 
     @property
     def _could_be_live(self) -> bool:
-        return self.standing.verdict != "spoof"
+        return self.state.verdict != "spoof"
 
     def watch(self, pixels: np.ndarray) -> None:
-        """On every frame, before any look at it."""
-        if self.is_shown or self.standing.verdict == "live":
+        """On every frame, before it is scored."""
+        if self.is_shown or self.state.verdict == "live":
             self.place.watch(pixels)
 
     @property
-    def needs_look_now(self) -> bool:
+    def needs_sample_now(self) -> bool:
         """Whether it would be unsafe to repeat `live` for the latest frame, or needless to withhold it."""
         place = self.place
-        if self.standing.verdict == "live":
+        if self.state.verdict == "live":
             if self.is_shown:
                 return place.step > _SUDDEN or place.drift > _COVERED or self._was_far_too_low
             return place.step > _SUDDEN and place.drift < _COVERED
-        return self.is_shown and self.standing.is_doubted and place.step > _SUDDEN
+        return self.is_shown and self.state.is_doubted and place.step > _SUDDEN
 
     @property
-    def needs_look_soon(self) -> bool:
+    def needs_sample_soon(self) -> bool:
         if self.is_shown:
             return self._could_be_live and self.place.drift > _MOVED
-        return self.standing.verdict == "live"
+        return self.state.verdict == "live"
 
     def cost(self, face: Face, seen: np.ndarray, pixels: np.ndarray) -> float:
         """How unlike them a face is, whose appearance is `seen`. Infinite if it is someone else's."""
@@ -84,30 +84,30 @@ class TrackedPerson:
             return math.inf
         return unlike + apart / 4
 
-    def see(self, face: Face, look: SampledFrame) -> None:
-        now, standing, left = self._clock.caller_time, self.standing, self.place
+    def see(self, face: Face, sample: SampledFrame) -> None:
+        now, state, left = self._clock.caller_time, self.state, self.place
         is_low = face.score < self._threshold
-        self.place = Place(look.frame.pixels, face.box)
-        if is_low and standing.verdict == "live" and self._may_be_another(face, left):
-            standing.doubt(now)
-        elif not is_low and standing.is_doubted and self._is_back(left):
-            standing.admit()
-        if standing.verdict == "live" and not is_low:
+        self.place = Place(sample.frame.pixels, face.box)
+        if is_low and state.verdict == "live" and self._may_be_another(face, left):
+            state.doubt(now)
+        elif not is_low and state.is_doubted and self._is_back(left):
+            state.admit()
+        if state.verdict == "live" and not is_low:
             self._trusted = self.place.seen
         self._was_far_too_low = face.score < self._threshold / 2
         self.is_shown, self.was_missed, self._covered_since = True, False, None
-        self.track.add(face, look, min(look.length, HEAVIEST_LOOK))
-        standing.judge(now)
+        self.track.add(face, sample, min(sample.length, MAX_SAMPLE_WEIGHT))
+        state.judge(now)
 
     def miss(self, may_stay: bool) -> None:
-        """A look found no face of theirs. If they `may_stay`, they do while their place looks the same."""
+        """A sample found no face of theirs. If they `may_stay`, they do while their place looks the same."""
         now, self.was_missed = self._clock.playback_time, True
         is_recent = now - self.track.last_seen <= _UNDETECTED_SECONDS
         self.is_shown = self.is_shown and may_stay and is_recent and self.place.drift < _COVERED
         if not self.is_shown:
             self._covered_since = now if self._covered_since is None else self._covered_since
             if now - self._covered_since > _COVERED_SECONDS or not is_recent:
-                self.standing.start_over(self._clock.caller_time)
+                self.state.start_over(self._clock.caller_time)
 
     def overlaps(self, box: Box, pixels: np.ndarray) -> bool:
         own = self.place.box_in(pixels)

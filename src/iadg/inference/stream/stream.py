@@ -17,20 +17,25 @@ from iadg.inference.stream.verdict import StreamVerdict
 
 @dataclass(frozen=True)
 class Person:
+    """One person in a stream's latest frame. It is true only if the verdict is `live`."""
+
     id: int
     """The same for as long as they are followed, and never given to anyone else."""
     box: Box
-    """Inside the frame, in its pixels, as of the latest look."""
+    """Inside the frame, in its pixels, as of the latest sample."""
     verdict: StreamVerdict
+    """`live`, `spoof` or `undecided`."""
     score: float
-    """The lowest level that lasted lately, from 0 to 1."""
+    """From 0 to 1: their lowest recent score that lasted for about half a second."""
     hints: tuple[Hint, ...] = ()
+    """What the person could change."""
 
     def __bool__(self) -> bool:
         """So that `if person:` lets in only a live one."""
         return self.verdict == "live"
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for JSON."""
         return {
             "id": self.id,
             "box": [round(edge, 1) for edge in self.box],
@@ -41,40 +46,53 @@ class Person:
 
 
 class Stream:
-    """For one camera, and one thread at a time."""
+    """Follows the people before one camera. `Model.stream` makes one, and it serves one thread at a time."""
 
-    def __init__(self, finder: Finder, face: str = "all") -> None:
-        self._follower = PersonTracker(finder, face)
+    def __init__(self, model: Finder, face: str = "all") -> None:
+        self._tracker = PersonTracker(model, face)
         self._people: list[Person] = []
 
     def update(
         self, frame: np.ndarray, seconds: float, boxes: ArrayLike | None = None, channels: str = "rgb"
     ) -> list[Person]:
-        """The people in this frame. Give it every frame, with the time at which it was taken."""
+        """Takes the camera's next frame. Give it every frame, at two a second or more.
+
+        Args:
+            frame: A uint8 array of shape (height, width, 3), which may be refilled afterwards.
+            seconds: When the frame was taken, on any clock.
+            boxes: Another detector's faces, as for `Model.predict`. People then come in their order.
+            channels: The frame's order of colours, "rgb" or "bgr".
+
+        Returns:
+            The people in this frame.
+
+        Raises:
+            UsageError: An argument is wrong.
+        """
         pixels = rgb_pixels(frame, channels)
-        self._follower.see(pixels, seconds, checked_boxes(boxes))
-        self._people = [self._person(each, pixels) for each in self._follower.shown]
+        self._tracker.see(pixels, seconds, checked_boxes(boxes))
+        self._people = [self._person(each, pixels) for each in self._tracker.shown]
         return list(self._people)
 
     def stall(self) -> list[Person]:
         """Tells it that frames have stopped coming. Returns the people last seen, none of whom is live."""
-        self._follower.start_over()
+        self._tracker.start_over()
         return [replace(person, verdict="undecided") if person else person for person in self._people]
 
     @property
     def error(self) -> str | None:
-        """Why the latest look could not be judged. Nobody is live meanwhile."""
-        return self._follower.error
+        """Why the latest sample could not be judged. Nobody is live meanwhile."""
+        return self._tracker.error
 
     @property
     def hints(self) -> tuple[Hint, ...]:
         """For the whole picture, so that there is advice when nobody is near enough to be judged."""
         frozen = [hint for person in self._people for hint in person.hints if hint == "frozen"]
-        return ordered_hints([*self._follower.hints.recent, *frozen])
+        return ordered_hints([*self._tracker.hints.recent, *frozen])
 
-    def _person(self, presence: TrackedPerson, pixels: np.ndarray) -> Person:
-        track, standing = presence.track, presence.standing
-        several = ["several_faces"] if len(self._follower.shown) > 1 else []
+    def _person(self, person: TrackedPerson, pixels: np.ndarray) -> Person:
+        track, state = person.track, person.state
+        several = ["several_faces"] if len(self._tracker.shown) > 1 else []
         frozen = ["frozen"] if track.stillness.is_frozen else []
         hints = ordered_hints([*track.hints.recent, *several, *frozen])
-        return Person(presence.id, presence.place.box_in(pixels), standing.verdict, standing.score, hints)
+        return Person(person.id, person.place.box_in(pixels), state.verdict, state.score, hints)

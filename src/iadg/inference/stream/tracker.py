@@ -1,4 +1,4 @@
-"""Follows people through a running camera's frames: when to look, and at whom."""
+"""Follows people through a running camera's frames: which frames to score, and whose each face is."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -13,21 +13,20 @@ from iadg.inference.stream.person import TrackedPerson
 from iadg.inference.temporal.appearance import appearance, rescaled
 from iadg.inference.temporal.clock import Clock
 from iadg.inference.temporal.evidence import Hints, faces_apart, paired
-from iadg.inference.temporal.sampler import LONGEST_LOOK, SampledFrame, Schedule
-from iadg.media import Frame
+from iadg.inference.temporal.sampler import SampledFrame, Sampler
 
-# Movement alone has no more than 12 faces scored in a second.
-_SOONEST_LOOK = 0.08
+# However much people move, that alone has at most 12 faces scored in a second.
+_SOONEST_SAMPLE = 0.08
 _MAX_UNSEEN = 16
 _SAME_BOX = 0.25
 
 
 class PersonTracker:
-    """Takes every frame, and looks at those that it needs. It keeps none of them."""
+    """Takes every frame, and scores those that it needs. It keeps none of them."""
 
-    def __init__(self, finder: Finder, face: str = "all") -> None:
+    def __init__(self, model: Finder, face: str = "all") -> None:
         check_face_rule(face)
-        self._finder, self._face = finder, face
+        self._model, self._face = model, face
         self.clock = Clock()
         self.hints = Hints()
         """Of the whole picture."""
@@ -35,8 +34,7 @@ class PersonTracker:
         """The people in the latest frame, in the order of their faces or of the caller's boxes."""
         self.error: str | None = None
         self._known: list[TrackedPerson] = []
-        self._ids, self._schedule = count(1), Schedule()
-        self._looked_at = 0.0
+        self._ids, self._sampler = count(1), Sampler()
         self._boxes: Sequence[Box] | None = None
         self._shape: tuple[int, ...] | None = None
 
@@ -47,35 +45,36 @@ class PersonTracker:
         self._forget()
         for person in self._known:
             person.watch(pixels)
-        is_due = self._schedule.is_due(self.clock.playback_time)
-        if not (is_due or self._needs_look(pixels, boxes)):
+        is_due = self._sampler.advance(self.clock.step)
+        if not (is_due or self._needs_sample(pixels, boxes)):
             return
-        length = min(self.clock.playback_time - self._looked_at, LONGEST_LOOK)
-        self._looked_at, self._boxes, self._shape = self.clock.playback_time, boxes, pixels.shape
+        self._boxes, self._shape = boxes, pixels.shape
         try:
-            found, self.error = self._finder.find(pixels, self._face, boxes), None
+            found, self.error = self._model.find(pixels, self._face, boxes), None
         except NotAScoreError as error:
             found, self.error = Finding(), str(error)
             self.start_over()
-        self._follow(found, SampledFrame(Frame(0, self.clock.playback_time, pixels), length))
+        self._follow(found, self._sampler.take(pixels, self.clock.playback_time))
 
     def start_over(self) -> None:
         """Nobody is live until new frames have shown it."""
         for person in self._known:
-            person.standing.start_over(self.clock.caller_time)
+            person.state.start_over(self.clock.caller_time)
 
     def _forget(self) -> None:
         kept = [person for person in self._known if not person.track.is_forgotten(self.clock.playback_time)]
         self.shown = [person for person in self.shown if person in kept]
         unseen = [person for person in kept if not person.is_shown]
-        unseen.sort(key=lambda person: (person.standing.verdict != "undecided", person.track.last_seen))
+        unseen.sort(key=lambda person: (person.state.verdict != "undecided", person.track.last_seen))
         self._known = self.shown + unseen[-_MAX_UNSEEN:]
 
-    def _needs_look(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
+    def _needs_sample(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
         if self._shape is None or not self._has_same_boxes(pixels, boxes, self._shape):
             return True
-        has_rested = self.clock.playback_time - self._looked_at >= _SOONEST_LOOK * max(1, len(self.shown))
-        return any(each.needs_look_now or (has_rested and each.needs_look_soon) for each in self._known)
+        has_rested = self.clock.playback_time - self._sampler.sampled_at >= _SOONEST_SAMPLE * max(
+            1, len(self.shown)
+        )
+        return any(each.needs_sample_now or (has_rested and each.needs_sample_soon) for each in self._known)
 
     def _has_same_boxes(
         self, pixels: np.ndarray, boxes: Sequence[Box] | None, shape: tuple[int, ...]
@@ -87,14 +86,14 @@ class PersonTracker:
             for before, box in zip(self._boxes, boxes, strict=True)
         )
 
-    def _follow(self, found: Finding, look: SampledFrame) -> None:
-        pixels, threshold = look.frame.pixels, self._finder.info.threshold
+    def _follow(self, found: Finding, sample: SampledFrame) -> None:
+        pixels, threshold = sample.frame.pixels, self._model.info.threshold
         seen = {face: appearance(pixels, face.box) for face in found.faces}
         owners = paired(self._known, found.faces, lambda person, face: person.cost(face, seen[face], pixels))
         self.shown = []
         for face, owner in zip(found.faces, owners, strict=True):
-            self.shown.append(owner or TrackedPerson(next(self._ids), face, look, threshold, self.clock))
-            self.shown[-1].see(face, look)
+            self.shown.append(owner or TrackedPerson(next(self._ids), face, sample, threshold, self.clock))
+            self.shown[-1].see(face, sample)
 
         missed = [person for person in self._known if person not in self.shown]
         # The caller's boxes, and the rule `largest`, have already said who is in the frame.
@@ -104,7 +103,7 @@ class PersonTracker:
             person.miss(may_stay=not is_settled and not is_displaced)
         self._known = self.shown + missed
         self.shown += [person for person in missed if person.is_shown]
-        self.hints.add(found.hints, look.length)
+        self.hints.add(found.hints, sample.length)
 
 
 def _is_same_box(before: Box, now: Box) -> bool:

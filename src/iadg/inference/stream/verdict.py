@@ -8,7 +8,7 @@ from iadg.inference.temporal.frozen import CHANGE_SECONDS
 
 StreamVerdict = Literal["live", "spoof", "undecided"]
 
-# A newcomer is live after the first if no score was low, and after the second if no low score lasted.
+# A newcomer is live after 1 s if no score was low, or after 1.5 s if no low score lasted.
 _CLEAN_SECONDS, _SETTLED_SECONDS = 1.0, 1.5
 _DOUBT_SECONDS = 0.5
 _RECOVERY_SECONDS = 2.5
@@ -26,7 +26,7 @@ class VerdictState:
 
     @property
     def score(self) -> float:
-        """The lowest level that lasted lately. A spoof keeps the score that made it one."""
+        """The lowest recent score that lasted. A spoof keeps the score that made it one."""
         return self._spoof_score if self.verdict == "spoof" else self._track.scores.recent
 
     def start_over(self, now: float) -> None:
@@ -47,7 +47,7 @@ class VerdictState:
         self.verdict, self.is_doubted = "live", False
 
     def judge(self, now: float) -> None:
-        """After each look at the person."""
+        """After each sample that shows the person."""
         track, threshold = self._track, self._threshold
         is_frozen = track.stillness.is_frozen
         if is_frozen or track.scores.lasting < threshold:

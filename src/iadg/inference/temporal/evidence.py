@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from iadg.faces import Box
 from iadg.faces.hints import Hint, ordered_hints
@@ -11,10 +10,8 @@ from iadg.inference.results import Face
 from iadg.inference.temporal.frozen import Stillness
 from iadg.inference.temporal.sampler import SampledFrame
 
-T = TypeVar("T")
-
-# A score counts only if it was that low for 0.45 s of the last 0.6 s, or for 0.6 s of the last 1.6 s. The
-# first is the least that the looks can measure of an unbroken 0.6 s, and more than any two looks stand for.
+# A low score "lasts" if scores were that low for 0.45 s of the last 0.6 s, or for 0.6 s of the last 1.6 s.
+# An attack that is shown for 0.6 s always covers 0.45 s of samples, and two bad samples never do.
 LASTING_SECONDS = 0.45
 _UNBROKEN = (LASTING_SECONDS, 0.6)
 _SCATTERED = (0.6, 1.6)
@@ -22,11 +19,11 @@ _FORGET_SECONDS = 2.0
 _HINT_SECONDS = 0.6
 _ROUNDING = 0.003
 # At a low frame rate, one bad frame alone must not make a score that lasts.
-HEAVIEST_LOOK = 0.3
+MAX_SAMPLE_WEIGHT = 0.3
 
 
 class Scores:
-    """A series of scores, each of which stood for some seconds. Time with no score is not counted."""
+    """A series of scores, each of which counted for some seconds. Time with no score is not counted."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -56,24 +53,24 @@ class Scores:
         return min(self._lowest, self.recent)
 
     def _latest(self, seconds: float) -> list[tuple[float, float]]:
-        """The scores of the last `seconds` and how long each stood in them, newest first."""
+        """The scores of the last `seconds` and how long each counted in them, newest first."""
         latest = []
-        for score, stood in reversed(self._window):
+        for score, length in reversed(self._window):
             if seconds > _ROUNDING:
-                latest.append((score, min(stood, seconds)))
-            seconds -= stood
+                latest.append((score, min(length, seconds)))
+            seconds -= length
         return latest
 
     def _low_for(self, seconds: float, within: float) -> float:
-        for score, stood in sorted(self._latest(within)):
-            seconds -= stood
+        for score, length in sorted(self._latest(within)):
+            seconds -= length
             if seconds <= _ROUNDING:
                 return score
         return math.inf
 
 
 class Hints:
-    """The hints of a series of looks. One counts if it held for half of the time, so that none flickers."""
+    """The hints of a series of samples. One counts if it held for half of the time, so that none flickers."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -85,7 +82,7 @@ class Hints:
         for hint in hints:
             self._held[hint] += length
         self._window.append((hints, length))
-        while sum(stood for _, stood in self._window) - self._window[0][1] >= _HINT_SECONDS:
+        while sum(length for _, length in self._window) - self._window[0][1] >= _HINT_SECONDS:
             self._window.popleft()
 
     @property
@@ -95,29 +92,29 @@ class Hints:
     @property
     def recent(self) -> tuple[Hint, ...]:
         lately = Hints()
-        for hints, stood in self._window:
-            lately.add(hints, stood)
+        for hints, length in self._window:
+            lately.add(hints, length)
         return lately.overall
 
 
 class Track:
     """One face over time."""
 
-    def __init__(self, face: Face, look: SampledFrame) -> None:
+    def __init__(self, face: Face, sample: SampledFrame) -> None:
         self.latest = self.worst = face
-        self.first_seen = self.last_seen = look.frame.seconds
+        self.first_seen = self.last_seen = sample.frame.seconds
         self.scores, self.hints = Scores(), Hints()
-        self.stillness = Stillness(look.frame.pixels, face.box)
+        self.stillness = Stillness(sample.frame.pixels, face.box)
         self.has_frozen = False
 
-    def add(self, face: Face, look: SampledFrame, weight: float) -> None:
+    def add(self, face: Face, sample: SampledFrame, weight: float) -> None:
         """`weight` is the seconds that the score counts for. With 0, the face is only followed."""
-        self.latest, self.last_seen = face, look.frame.seconds
+        self.latest, self.last_seen = face, sample.frame.seconds
         if weight:
             self.worst = min(self.worst, face, key=lambda seen: seen.score)
             self.scores.add(face.score, weight)
-        self.hints.add(face.hints, look.length)
-        self.stillness.add(look.frame.pixels, face.box, look.length)
+        self.hints.add(face.hints, sample.length)
+        self.stillness.add(sample.frame.pixels, face.box, sample.length)
         self.has_frozen = self.has_frozen or self.stillness.is_frozen
 
     def is_forgotten(self, seconds: float) -> bool:
@@ -125,24 +122,24 @@ class Track:
 
 
 class Tracker:
-    """Takes the faces of each look at a recording, in order, and keeps only those seen lately."""
+    """Takes the faces of each sample of a recording, in order, and keeps only those seen lately."""
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []
 
-    def add(self, faces: Sequence[Face], look: SampledFrame) -> list[Track]:
+    def add(self, faces: Sequence[Face], sample: SampledFrame) -> list[Track]:
         """Returns the tracks that it forgot."""
 
         def cost(track: Track, face: Face) -> float:
             """No distance is too far, or a fast face would never last."""
-            return faces_apart(track.latest.box, face.box) + look.frame.seconds - track.last_seen
+            return faces_apart(track.latest.box, face.box) + sample.frame.seconds - track.last_seen
 
-        gone = [track for track in self.tracks if track.is_forgotten(look.frame.seconds)]
+        gone = [track for track in self.tracks if track.is_forgotten(sample.frame.seconds)]
         self.tracks = [track for track in self.tracks if track not in gone]
         for face, track in zip(faces, paired(self.tracks, faces, cost), strict=True):
             if track is None:
-                self.tracks.append(Track(face, look))
-            (track or self.tracks[-1]).add(face, look, look.length)
+                self.tracks.append(Track(face, sample))
+            (track or self.tracks[-1]).add(face, sample, sample.length)
         return gone
 
 

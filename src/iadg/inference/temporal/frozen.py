@@ -23,11 +23,11 @@ _SHIFT_SHARE = 0.2
 # A change of this many grey levels in one part of the face is beyond what coding does.
 _PLAIN_CHANGE, _DIM_CHANGE = 30, 8
 _PART = 4
-# Sensor noise changes many pixels from each look to the next, never back, and averages out over a part.
+# Sensor noise changes many pixels from each sample to the next, never back, and averages out over a part.
 _NOISY_SHARE = 0.35
-_NOISY_LOOKS = 5
+_NOISY_SAMPLES = 5
 _NOISE_IN_A_PART = 0.22
-_NOISE_LOOK_SECONDS = 0.12
+_NOISE_TEST_SECONDS = 0.12
 
 
 class Stillness:
@@ -38,7 +38,7 @@ class Stillness:
         self._restart(pixels, box)
 
     def add(self, pixels: np.ndarray, box: Box, length: float) -> None:
-        """Takes each look at the face, the first too. The place compared stays put until the face moves."""
+        """Takes each sample of the face, the first too. The place compared stays put until the face moves."""
         if self._has_changed(pixels):
             self._ever_changed = True
             self._restart(pixels, box)
@@ -53,10 +53,10 @@ class Stillness:
         return not self.changed_within(math.inf)
 
     def changed_within(self, seconds: float) -> bool:
-        """A face seen too briefly for a whole run of noisy looks needs noise in all that it had."""
+        """A face seen too briefly for a whole run of noisy samples needs noise in all that it had."""
         return (
             self._ever_changed and self.seconds <= seconds
-        ) or 0 < self._noisy_looks == self._sampled_looks
+        ) or 0 < self._noisy_samples == self._noise_tests
 
     def _restart(self, pixels: np.ndarray, box: Box) -> None:
         left, top = int(box.x), int(box.y)
@@ -65,7 +65,7 @@ class Stillness:
         face, self._start = self._cut(pixels)
         self._recent = deque([(_sampled(face), self._start)], maxlen=8)
         self.seconds = self._sampled_at = 0.0
-        self._noisy_looks = self._sampled_looks = 0
+        self._noisy_samples = self._noise_tests = 0
 
     def _cut(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The place's green, and a reduced copy. A frame of another size is no change in itself."""
@@ -80,14 +80,14 @@ class Stillness:
         face, reduced = self._cut(pixels)
         if _has_moved(self._start, reduced):
             return True
-        if self.seconds - self._sampled_at >= _NOISE_LOOK_SECONDS:
+        if self.seconds - self._sampled_at >= _NOISE_TEST_SECONDS:
             samples = _sampled(face)
             alike = [(old, old_reduced) for old, old_reduced in self._recent if old.shape == samples.shape]
             noisy = bool(alike) and all(_is_noise(samples - old, reduced - small) for old, small in alike)
-            self._noisy_looks = self._noisy_looks + 1 if noisy else 0
+            self._noisy_samples = self._noisy_samples + 1 if noisy else 0
             self._recent.append((samples, reduced))
-            self._sampled_at, self._sampled_looks = self.seconds, self._sampled_looks + 1
-        return self._noisy_looks >= _NOISY_LOOKS
+            self._sampled_at, self._noise_tests = self.seconds, self._noise_tests + 1
+        return self._noisy_samples >= _NOISY_SAMPLES
 
 
 def _sampled(face: np.ndarray) -> np.ndarray:

@@ -1,68 +1,70 @@
-"""Which frames of a recording are looked at, and for how long each of them stands."""
+"""Which frames are judged, and for how many seconds each of them counts."""
 
-import math
 import random
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Real
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from iadg.errors import UsageError
+from iadg.inference.temporal.clock import SAME_TIME, OrderedClock, checked_seconds
 from iadg.media import LIMITS, Frame, Video, read_picture
 from iadg.media.timeline import USUAL_FRAME_SECONDS
 
-T = TypeVar("T")
-
-LOOK_SECONDS = 0.2
-"""The longest wait between two looks."""
+SAMPLE_SECONDS = 0.2
+"""The longest wait between two samples."""
 _SHORTEST_WAIT = 0.14
 _FIRST_WAIT = 0.02
-# Frames closer than this come from a clock that has stopped, not from a camera.
-SAME_TIME = 0.003
-# A running camera's frames may come this far out of order.
-JITTER_SECONDS = 0.1
-# After a gap in a running camera's frames, a look stands for no longer than this.
-LONGEST_LOOK = 0.5
+# After a gap in a running camera's frames, a sample counts for no longer than this.
+_LONGEST_SAMPLE = 0.5
 _BLANK_RANGE = 20
 
 
 class SampledFrame(NamedTuple):
     frame: Frame
     length: float
-    """The seconds that the frame stands for."""
+    """The seconds that the frame counts for."""
 
 
-class Schedule:
-    """Looks at uneven times, so that nothing can flicker in step with them, yet the same times each run."""
+class Sampler:
+    """Picks frames at uneven times, so that nothing can flicker in step with it, yet the same in each run."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: float = 0.0) -> None:
         self._random = random.Random(0)
-        self._next = 0.0005  # Matroska rounds its times to milliseconds
+        self._position, self._next = 0.0, 0.0005  # Matroska rounds its times to milliseconds
+        self.sampled_at = start
 
-    def is_due(self, end: float) -> bool:
-        """Whether a look falls on the next frame, which is shown until `end` seconds from the start."""
-        due = self._next < end
-        self._next = max(self._next, end - 1)  # a frame shown for hours takes no longer
-        while self._next < end:
-            # The first looks come sooner, so that a very short video gets several.
-            wait = _SHORTEST_WAIT + (LOOK_SECONDS - _SHORTEST_WAIT) * self._random.random()
+    def advance(self, seconds: float) -> bool:
+        """Moves on by one frame that lasts `seconds`, and says whether that frame is due to be judged."""
+        self._position += seconds
+        is_due = self._next < self._position
+        self._next = max(self._next, self._position - 1)  # a frame shown for hours takes no longer
+        while self._next < self._position:
+            # The first samples come sooner, so that a very short video gets several.
+            wait = _SHORTEST_WAIT + (SAMPLE_SECONDS - _SHORTEST_WAIT) * self._random.random()
             self._next += min(wait, max(_FIRST_WAIT, self._next / 2))
-        return due
+        return is_due
+
+    def take(self, pixels: np.ndarray, now: float) -> SampledFrame:
+        """A running camera's frame as a sample, which counts for the time since the sample before."""
+        length, self.sampled_at = min(now - self.sampled_at, _LONGEST_SAMPLE), now
+        return SampledFrame(Frame(0, now, pixels), length)
 
 
-def video_looks(video: Video) -> Iterator[SampledFrame]:
+def samples_of_video(video: Video) -> Iterator[SampledFrame]:
+    """A recording's samples, each of which counts until the next."""
+
     def shown() -> Iterator[tuple[int, float]]:
         return with_lengths(range(len(video)), video.seconds.item, video.duration - video.seconds.item(-1))
 
-    expected = (number for number, _, due in _scheduled(shown()) if due)
-    with video.reader(expected) as read:
-        yield from _looks(shown(), read)
+    sampler = Sampler()
+    with video.reader(number for number, length in shown() if sampler.advance(length)) as read:
+        yield from _samples(shown(), read)
 
 
-def frame_looks(frames: Iterable[Frame]) -> Iterator[SampledFrame]:
-    """The looks that a file of these frames would get."""
-    return _looks(with_lengths(_in_order(frames), lambda frame: frame.seconds), lambda frame: frame)
+def samples_of_frames(frames: Iterable[Frame]) -> Iterator[SampledFrame]:
+    """The samples that a file of these frames would give."""
+    return _samples(with_lengths(_in_order(frames), lambda frame: frame.seconds), lambda frame: frame)
 
 
 def own_copy(frame: Frame) -> Frame:
@@ -76,18 +78,10 @@ def own_copy(frame: Frame) -> Frame:
     return Frame(frame.index, seconds, pixels.copy() if shared else pixels)
 
 
-def checked_seconds(seconds: float) -> float:
-    if not isinstance(seconds, Real) or not math.isfinite(seconds):
-        raise UsageError(f"a frame's seconds must be a finite number, not {seconds!r:.40}")
-    return float(seconds)
-
-
 def _in_order(frames: Iterable[Frame]) -> Iterator[Frame]:
-    latest = -math.inf
+    clock = OrderedClock()
     for frame in map(own_copy, frames):
-        if frame.seconds < latest:
-            raise UsageError(f"frames must be in order of time, but {frame.seconds:g} s follows {latest:g} s")
-        latest = frame.seconds
+        clock.tick(frame.seconds)
         yield frame
 
 
@@ -101,7 +95,7 @@ def with_lengths[T](
         nonlocal usual
         if length < SAME_TIME:
             return usual
-        usual = min(max(length, USUAL_FRAME_SECONDS / 2), LOOK_SECONDS)
+        usual = min(max(length, USUAL_FRAME_SECONDS / 2), SAMPLE_SECONDS)
         return min(length, LIMITS.seconds)
 
     held: list[T] = []
@@ -113,26 +107,22 @@ def with_lengths[T](
         yield held[0], measured(last)
 
 
-def _scheduled[T](shown: Iterable[tuple[T, float]]) -> Iterator[tuple[T, float, bool]]:
-    schedule, clock = Schedule(), 0.0
+def _samples[T](
+    shown: Iterable[tuple[T, float]], read: Callable[[T], Frame | None]
+) -> Iterator[SampledFrame]:
+    """A sample that falls on a blank frame moves on to the next frame that is not blank."""
+    sampler = Sampler()
+    frame, counted, is_waiting = None, 0.0, False
     for item, length in shown:
-        clock += length
-        yield item, length, schedule.is_due(clock)
-
-
-def _looks[T](shown: Iterable[tuple[T, float]], read: Callable[[T], Frame | None]) -> Iterator[SampledFrame]:
-    """A look stands until the next. One that falls on a blank frame moves on to the next that is not."""
-    frame, stood, waiting = None, 0.0, False
-    for item, length, due in _scheduled(shown):
-        if due or waiting:
+        if sampler.advance(length) or is_waiting:
             if frame:
-                yield SampledFrame(frame, stood)
-            frame, stood = read(item), 0.0
-            waiting = frame is not None and _is_blank(frame.pixels)
-            frame = None if waiting else frame
-        stood += length
+                yield SampledFrame(frame, counted)
+            frame, counted = read(item), 0.0
+            is_waiting = frame is not None and _is_blank(frame.pixels)
+            frame = None if is_waiting else frame
+        counted += length
     if frame:
-        yield SampledFrame(frame, stood)
+        yield SampledFrame(frame, counted)
 
 
 def _is_blank(pixels: np.ndarray) -> bool:
