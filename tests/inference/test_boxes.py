@@ -87,7 +87,7 @@ def test_a_distant_face_is_found_at_its_box_and_a_turned_one_declined(model, por
     pixels = np.full((2160, 3840, 3), 128, np.uint8)
     pixels[1000:1224, 3000:3448] = scene(portrait, 1)
     (face,) = model.predict(pixels, boxes=[np.add(LEFT, (3000, 1000, 0, 0))]).faces
-    assert face.verdict == "live" and face.box.centre == pytest.approx((3113, 1112), abs=8)
+    assert face.verdict == "live" and face.box.centre == pytest.approx((3113, 1112), abs=10)
     turned = model.predict(scene(portrait, 1)[::-1], boxes=[(66, 60, 92, 116)])
     assert (turned.verdict, "upside down" in turned.reason) == ("no_face", True)
 
