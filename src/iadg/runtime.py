@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -71,27 +71,53 @@ def up_to(graph: Any, tensor: str) -> Any:
 class Runner:
     """A compiled network with one input, which threads may share.
 
-    With the `digest` of its file, it is kept on disk, which saves half of a cold start.
+    `build` makes the graph. With a `digest` that names the graph, the compiled network is kept on disk, and
+    later processes do not call `build`.
     """
 
-    def __init__(self, model: Any, digest: str | None, **settings: object) -> None:
+    def __init__(self, build: Callable[[], Any], digest: str | None, **settings: object) -> None:
         # Pinned threads would pile several processes onto the same cores.
         settings["ENABLE_CPU_PINNING"] = False
-        self._local = threading.local()
+        self._local, self._process = threading.local(), os.getpid()
         with between_forks():
             # A core that lived on would keep this network's threads for the next, even in a forked child.
             own_core = _new_core()
             if digest:
-                self._compiled = _compile_once(own_core, model, digest, settings)
+                self._compiled = _compile_once(own_core, build, digest, settings)
             else:
-                self._compiled = own_core.compile_model(model, "CPU", settings)
+                self._compiled = own_core.compile_model(build(), "CPU", settings)
             never_free_in_a_child(self)
 
     def __call__(self, batch: np.ndarray) -> tuple[np.ndarray, ...]:
         with between_forks():
-            if not hasattr(self._local, "request"):
-                self._local.request = self._compiled.create_infer_request()
-            return self._local.request.infer([batch]).to_tuple()
+            return self._request().infer([batch]).to_tuple()
+
+    @contextmanager
+    def started(self, batch: np.ndarray) -> Iterator[Callable[[], tuple[np.ndarray, ...]]]:
+        """Runs the network on another core during the block, and gives a function that waits for the outputs.
+
+        The block must not run this same network.
+        """
+        if os.getpid() != self._process:  # a forked child lacks the network's own thread
+            yield lambda: self(batch)
+            return
+        with between_forks():
+            request = self._request()
+
+            def outputs() -> tuple[np.ndarray, ...]:
+                request.wait()
+                return tuple(tensor.data.copy() for tensor in request.output_tensors)
+
+            try:
+                request.start_async([batch])
+                yield outputs
+            finally:
+                request.wait()
+
+    def _request(self) -> Any:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        return self._local.request
 
 
 def _new_core() -> Any:
@@ -110,21 +136,42 @@ def compiled_folder() -> Path:
     return cache_folder() / "compiled"
 
 
-def _compile_once(core: Any, model: Any, digest: str, settings: dict[str, Any]) -> Any:
+def cached(key: object, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, which is kept on disk under `key` beside the compiled networks."""
+    content = _read_cached(key)
+    if content is None:
+        _write_cached(key, content := make())
+    return content
+
+
+def _compile_once(core: Any, build: Callable[[], Any], digest: str, settings: dict[str, Any]) -> Any:
     """OpenVINO's own cache writes in place and checks no weights, so racing processes can spoil it unseen."""
     processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    name = hashlib.sha256(ascii((digest, settings, processor, openvino.__version__)).encode()).hexdigest()
-    path = compiled_folder() / f"{name[:32]}.blob"
-    with suppress(OSError, RuntimeError), path.open("rb") as file:
-        if file.read(4) == _checksum(blob := file.read()):
+    key = digest, settings, processor, openvino.__version__
+    if blob := _read_cached(key):
+        with suppress(RuntimeError):
             return core.import_model(blob, "CPU", settings)
-    compiled = core.compile_model(model, "CPU", settings)
-    with suppress(OSError):  # a read-only home is no reason not to predict
-        path.parent.mkdir(parents=True, exist_ok=True)
-        blob = compiled.export_model().getvalue()
-        write_whole(path, _checksum(blob) + blob)
+    compiled = core.compile_model(build(), "CPU", settings)
+    _write_cached(key, compiled.export_model().getvalue())
     return compiled
 
 
-def _checksum(blob: bytes) -> bytes:
-    return zlib.crc32(blob).to_bytes(4)
+def _read_cached(key: object) -> bytes | None:
+    with suppress(OSError), _cache_file(key).open("rb", buffering=0) as file:
+        if file.read(4) == _checksum(content := file.read()):
+            return content
+    return None
+
+
+def _write_cached(key: object, content: bytes) -> None:
+    with suppress(OSError):  # a read-only home is no reason not to predict
+        compiled_folder().mkdir(parents=True, exist_ok=True)
+        write_whole(_cache_file(key), _checksum(content) + content)
+
+
+def _cache_file(key: object) -> Path:
+    return compiled_folder() / f"{hashlib.sha256(ascii(key).encode()).hexdigest()[:32]}.blob"
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)

@@ -1,4 +1,5 @@
 import csv
+import itertools
 
 import cv2
 import numpy as np
@@ -8,10 +9,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from iadg.faces import Box, CropRule, Patch, crop, crop_depth, find_faces, pseudo_depth, select_faces
-from iadg.faces.blazeface import FULL_RANGE, BlazeFace
+from iadg.faces import (
+    Box,
+    CropRule,
+    Patch,
+    crop,
+    crop_depth,
+    detect,
+    find_faces,
+    networks,
+    pseudo_depth,
+    select_faces,
+    tiles,
+)
+from iadg.faces.blazeface import FULL_RANGE
 from iadg.faces.mesh import fit_mesh
 from iadg.media import read_picture
+from iadg.runtime import core
 
 # Read off the portrait.
 NOSE, EYES = (224, 127), ((204, 101), (247, 104))
@@ -127,12 +141,15 @@ def test_a_small_print_beside_a_large_face_is_judged(portrait):
     assert select_faces(frame, "largest")[0] == everyone[:1]
 
 
-@pytest.mark.parametrize(("size", "most"), [((640, 480), 1), ((1280, 720), 1), ((8000, 4000), 16)])
-def test_the_slow_detector_runs_a_bounded_number_of_times(portrait, monkeypatch, size, most):
-    calls, detect = [], BlazeFace.detect
-    monkeypatch.setattr(BlazeFace, "detect", lambda *given: calls.append(given[0]) or detect(*given))
-    assert len(select_faces(pasted(size, (head(portrait, 170), (100, 100))), "all")[0]) == 1
-    assert calls.count(FULL_RANGE) <= most
+@pytest.mark.parametrize(
+    ("size", "rule", "most"),
+    [((640, 480), "all", 0), ((1280, 720), "all", 1), ((4000, 3000), "all", 5), ((1280, 720), "largest", 0)],
+)
+def test_a_frame_takes_few_tiles(portrait, monkeypatch, size, rule, most):
+    calls = []
+    monkeypatch.setattr(tiles, "detector", lambda *given: calls.append(given) or networks.detector(*given))
+    assert len(select_faces(pasted(size, (head(portrait, 170), (100, 100))), rule)[0]) == 1
+    assert len(calls) <= most
 
 
 @pytest.mark.parametrize("degrees", [-40, -20, 20, 40])
@@ -217,3 +234,41 @@ def test_real_frames_agree_with_the_reference_squares(shared, domain):
         boxes, _ = select_faces(read_picture(shared / "data" / domain / row["path"]), "largest")
         agreeing += bool(boxes) and np.abs(np.subtract(boxes[0].centre, (x, y)) - side / 2).max() < 0.2 * side
     assert agreeing >= 0.95 * len(rows)
+
+
+def test_a_crowd_costs_no_more_second_looks_than_the_faces_asked_for(portrait, monkeypatch):
+    crowd = [(head(portrait, 60), (x, y)) for x in range(0, 1200, 120) for y in range(0, 840, 120)]
+    frame = pasted((1200, 840), *crowd, (head(portrait, 180), (360, 240)))
+    assert len(detect.search(frame, everyone=True)) > 50
+    looks, confirmed = [], detect.confirmed
+    monkeypatch.setattr(detect, "confirmed", lambda *given: looks.append(1) or confirmed(*given))
+    largest, _ = detect.search(frame, everyone=True, most=2)
+    assert largest.box.centre == pytest.approx((540, 420), abs=25)
+    assert largest.box.side == pytest.approx(180, rel=0.2)
+    assert len(looks) <= 3
+
+
+@pytest.mark.parametrize(
+    "size", [(640, 480), (480, 640), (700, 700), (1280, 480), (720, 1280), (1920, 1080), (3000, 400)]
+)
+def test_a_second_face_that_can_be_judged_is_found_in_every_corner(portrait, size):
+    width, height = size
+    large = head(portrait, 110), (width // 2 - 110, height // 2 - 110)
+    for x, y in itertools.product((0, width - 112), (0, height - 112)):
+        _, small = select_faces(pasted(size, large, (head(portrait, 56), (x, y))), "all")[0]
+        assert small.centre == pytest.approx((x + 56, y + 56), abs=14)
+
+
+@pytest.mark.parametrize("side", [56, 110, 220, 330, 500])
+def test_no_size_of_face_falls_between_the_reductions_of_a_long_frame(portrait, side):
+    frame = pasted((5000, 1000), (head(portrait, 400), (0, 0)), (head(portrait, side), (2500 - side, 0)))
+    assert sorted(round(box.centre[0] / 100) for box in find_faces(frame)) == [4, 25]
+
+
+def test_the_full_range_detector_computes_what_its_file_does_at_any_size(portrait):
+    picture = cv2.resize(portrait, (192, 192), interpolation=cv2.INTER_AREA)[None]
+    path = networks._model_path(FULL_RANGE.file)
+    original = core.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    expected = original(picture / np.float32(127.5) - 1).to_tuple()
+    for output, reference in zip(networks.detector(FULL_RANGE.file, None)(picture), expected, strict=True):
+        assert np.allclose(output, reference, atol=0.01)

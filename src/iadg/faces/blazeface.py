@@ -3,13 +3,15 @@
 import cmath
 import functools
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from iadg.faces.crops import Box
-from iadg.faces.networks import FULL_RANGE_FILE, SHORT_RANGE_FILE, face_network
+from iadg.faces.networks import FULL_RANGE_FILE, SHORT_RANGE_FILE, detector
 from iadg.faces.resample import shrink
 
 # Below this a candidate is faint: seldom a face, but often all that shows of one that is turned or tiny.
@@ -42,41 +44,64 @@ class Candidate(NamedTuple):
 @dataclass(frozen=True)
 class BlazeFace:
     file: str
-    size: int
+    edges: tuple[int, ...]
+    """The lengths that an edge of its input may have, shortest first. Rows of padding would cost time."""
     grids: tuple[tuple[int, int], ...]
     """Stride and anchors a cell, for each output layer."""
+    margin: int = 0
+    """Pixels kept free at the right and bottom, for a detector that misses small faces in that corner."""
 
     @property
-    @functools.cache  # noqa: B019 (cached_property takes a lock, which a fork could leave held)
-    def anchors(self) -> np.ndarray:
-        centres = []
-        for stride, per_cell in self.grids:
-            steps = np.arange(stride / 2, self.size, stride, dtype=np.float32)
-            centres.append(np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2).repeat(per_cell, 0))
-        return np.concatenate(centres)
+    def size(self) -> int:
+        return self.edges[-1]
 
     def fitted(self, shape: tuple[int, ...], fill: float = 1.0) -> tuple[int, int]:
         """Width and height of a frame whose longer edge takes the share `fill` of the network's input."""
-        zoom = self.size * fill / max(shape[:2])
+        zoom = (self.size - self.margin) * fill / max(shape[:2])
         return max(1, round(shape[1] * zoom)), max(1, round(shape[0] * zoom))
 
     def detect(self, reduced: np.ndarray, shape: tuple[int, ...], fill: float = 1.0) -> list[Candidate]:
         """In the pixels of a frame of that `shape`, from a copy that may be smaller."""
-        width, height = self.fitted(shape, fill)
-        left, top = (self.size - width) // 2, (self.size - height) // 2
-        canvas = np.zeros((1, self.size, self.size, 3), np.float32)
-        canvas[0, top : top + height, left : left + width] = shrink(reduced, width, height)
-        canvas /= 127.5
-        canvas -= 1
-        offsets, logits = face_network(self.file)(canvas)
+        canvas, picture = self._canvas(reduced, shape, fill)
+        return self.decoded(detector(self.file, canvas.shape[1:3])(canvas), canvas.shape, picture, shape)
 
+    @contextmanager
+    def started(self, reduced: np.ndarray, shape: tuple[int, ...]) -> Iterator[Callable[[], list[Candidate]]]:
+        """As `detect`, on another core during the block. It gives a function that waits for the result."""
+        canvas, picture = self._canvas(reduced, shape, 1.0)
+        with detector(self.file, canvas.shape[1:3]).started(canvas) as outputs:
+            yield lambda: self.decoded(outputs(), canvas.shape, picture, shape)
+
+    def _canvas(self, reduced: np.ndarray, shape: tuple[int, ...], fill: float) -> tuple[np.ndarray, Box]:
+        """The network's input, and where the frame lies in it."""
+        width, height = self.fitted(shape, fill)
+        columns, rows = (next(edge for edge in self.edges if edge >= least) for least in (width, height))
+        left, top = (max(0, spare - self.margin) // 2 for spare in (columns - width, rows - height))
+        canvas = np.zeros((1, rows, columns, 3), np.uint8)
+        canvas[0, top : top + height, left : left + width] = shrink(reduced, width, height)
+        return canvas, Box(left, top, width, height)
+
+    def decoded(
+        self, outputs: tuple[np.ndarray, ...], canvas: tuple[int, ...], picture: Box, shape: tuple[int, ...]
+    ) -> list[Candidate]:
+        """In the pixels of a frame of that `shape`, which lay at `picture` in an input of shape `canvas`."""
+        offsets, logits = outputs
         found = np.flatnonzero(logits > _MIN_LOG_ODDS)
         # Centre, extent, right eye, left eye, nose, mouth, right ear, left ear. Of the last six, only
         # differences are used.
         points = offsets[0, found].reshape(-1, 8, 2).astype(np.float64)
-        points[:, 0] += self.anchors[found] - (left, top)
+        points[:, 0] += _anchors(self.grids, *canvas[1:3])[found] - picture[:2]
         confidence = 1 / (1 + np.exp(-logits[0, found, 0].astype(np.float64)))
-        return _merge(points * (shape[1] / width, shape[0] / height), confidence)
+        return _merge(points * (shape[1] / picture.width, shape[0] / picture.height), confidence)
+
+
+@functools.lru_cache(16)
+def _anchors(grids: tuple[tuple[int, int], ...], height: int, width: int) -> np.ndarray:
+    centres = []
+    for stride, per_cell in grids:
+        steps = (np.arange(stride / 2, edge, stride, dtype=np.float32) for edge in (width, height))
+        centres.append(np.stack(np.meshgrid(*steps), -1).reshape(-1, 2).repeat(per_cell, 0))
+    return np.concatenate(centres)
 
 
 def _merge(points: np.ndarray, confidence: np.ndarray) -> list[Candidate]:
@@ -115,5 +140,5 @@ def _candidate(points: list[complex], confidence: float) -> Candidate:
     return Candidate(Box(corner.real, corner.imag, extent.real, extent.imag), confidence, roll, yaw, pitch)
 
 
-FULL_RANGE = BlazeFace(FULL_RANGE_FILE, 192, ((4, 1),))
-SHORT_RANGE = BlazeFace(SHORT_RANGE_FILE, 128, ((8, 2), (16, 6)))
+FULL_RANGE = BlazeFace(FULL_RANGE_FILE, (112, 144, 192), ((4, 1),), margin=8)
+SHORT_RANGE = BlazeFace(SHORT_RANGE_FILE, (128,), ((8, 2), (16, 6)))

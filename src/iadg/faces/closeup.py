@@ -51,6 +51,10 @@ def confirmed(frame: np.ndarray, first: Candidate, rough: bool, known: list[Box]
             return None
     # The short-range detector draws a face that is too far for it unsurely, and much too large.
     oversized = first.confidence < _SURE and first.box.side > _OVERSIZED * second.box.side
+    if oversized and (rough or known):
+        # The face was small in that look, so one more draws it better.
+        closer = max(_each_way_up(frame, second.box), key=_confidence, default=second)
+        return face._replace(box=max(closer, second, key=_confidence).box)
     if rough or is_turned(face) or (oversized and presence(first) <= MIN_PRESENCE):
         return face._replace(box=second.box)
     return face._replace(box=first.box)

@@ -55,9 +55,7 @@ class Patch:
     @classmethod
     def cut(cls, frame: np.ndarray, box: Box) -> Patch:
         rows, columns, step = _patch_window(frame.shape, box)
-        pixels = frame[rows, columns]
-        if step > 1:
-            pixels = averaged(pixels, step)
+        pixels = averaged(frame[rows, columns], step)
         moved = (box.x - columns.start, box.y - rows.start, box.width, box.height)
         return cls(pixels, Box(*(value / step for value in moved)))
 

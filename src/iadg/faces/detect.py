@@ -1,5 +1,6 @@
 """The search for the faces in a frame."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -7,23 +8,22 @@ import numpy as np
 from iadg.faces.blazeface import FAINT, FULL_RANGE, SHORT_RANGE, Candidate
 from iadg.faces.closeup import confirmed
 from iadg.faces.crops import Box
-from iadg.faces.resample import halved
-from iadg.faces.tiles import SAFE_SIDE, tile_candidates, tiled_size
+from iadg.faces.resample import averaged, halved
+from iadg.faces.tiles import SAFE_SIDE, tile_candidates
 
 MIN_FACE_SIDE = 48
-# Of the frame's long side.
-MIN_FACE_SHARE = 0.02
-# Long sides. Up to the first, a face of MIN_FACE_SIDE shows without tiles. Up to the second, time matters
-# more than a small face beside a large one, and only a frame that has no other face is tiled.
-_UNTILED_SIDE, _WEBCAM_SIDE = 720, 1280
 # Leaves a border around a face that fills the picture.
 TIGHT_FILL = 0.7
+# A frame is reduced by the first for faces of MIN_FACE_SIDE, then again and again by the second for larger.
+_FIRST_STEP, _NEXT_STEP = 3, 5
 # Fainter candidates would cost most frames a second look, and add few faces.
 _FAINTEST_BESIDE_A_FACE = 0.25
 # A rough box may be this share of the true one.
 _ROUGH_SHARE = 0.8
-# Two boxes of one size differ by less than this factor.
+# Two boxes of one face differ in size by less than this factor.
 _CLEARLY_LARGER = 1.3
+# With `most`, candidates that turn out to be no face must not cost without limit either.
+_TRIES_PER_FACE = 4
 
 
 def find_faces(frame: np.ndarray, distant: bool = True) -> list[Box]:
@@ -41,49 +41,71 @@ def search(frame: np.ndarray, everyone: bool, most: int | None = None) -> list[C
     With `most`, the search confirms the largest faces and stops at that many, so a crowd costs no more.
     The steadiest boxes are tried first: the short-range detector's, which needs a sixth of the frame.
     """
-    shape, long_side = frame.shape, max(frame.shape[:2])
+    shape = frame.shape
     detailed, reduced = reduced_copies(frame)
 
     def could_be_judged(side: float, largest: float) -> bool:
         return not side < (MIN_FACE_SIDE if everyone else largest) <= largest
 
+    def worth_confirming(candidates: Iterable[Candidate]) -> list[Candidate]:
+        return [each for each in candidates if not faces.found or each.confidence > _FAINTEST_BESIDE_A_FACE]
+
     faces = Faces(frame, could_be_judged, most)
-    faces.add(SHORT_RANGE.detect(reduced, shape))
-    if everyone or not faces.found:
-        faces.add(FULL_RANGE.detect(reduced, shape))
+    if everyone:
+        with FULL_RANGE.started(reduced, shape) as distant:
+            faces.add(SHORT_RANGE.detect(reduced, shape))
+            faces.add(distant())
+    else:
+        faces.add(SHORT_RANGE.detect(reduced, shape))
+        if not faces.found:
+            faces.add(FULL_RANGE.detect(reduced, shape))
     if not faces.found:
         faces.add(SHORT_RANGE.detect(reduced, shape, TIGHT_FILL))
-    floor = _FAINTEST_BESIDE_A_FACE if faces.found else 0
-    faces.add_rough(candidate for candidate in faces.faint if candidate.confidence > floor)
+    faces.add_rough(worth_confirming(faces.faint))
 
-    if long_side > _WEBCAM_SIDE:
-        tiled = everyone or faces.largest < long_side * SAFE_SIDE / FULL_RANGE.size
-    else:
-        tiled = long_side > _UNTILED_SIDE and faces.largest < MIN_FACE_SIDE
-    if tiled and not faces.is_full:
-        faces.add_rough(tile_candidates(detailed, shape, _smallest(shape)))
+    covered = _smallest_in_one_look(shape)
+    for step in _steps(shape):
+        # Only faces narrower than `covered` can have been missed so far.
+        largest_will_do = not everyone and faces.largest >= max(MIN_FACE_SIDE, covered / _CLEARLY_LARGER)
+        if largest_will_do or faces.smallest_kept >= MIN_FACE_SIDE:
+            break
+        pixels = averaged(detailed, step // _FIRST_STEP)
+        faces.add_rough(worth_confirming(tile_candidates(pixels, step)))
+        covered = SAFE_SIDE * step
     return sorted(faces.found, key=lambda face: -face.box.side)[:most]
 
 
 def reduced_copies(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The frame, halved as far as the tiles allow, and as far as a look at all of it allows."""
-    shape = frame.shape
-    is_large = max(shape[:2]) > _UNTILED_SIDE
-    detailed = halved(frame, *tiled_size(shape, _smallest(shape))) if is_large else frame
-    return detailed, halved(detailed, *FULL_RANGE.fitted(shape))
+    """The frame, reduced as far as the tiles allow, and as far as a look at all of it allows."""
+    detailed = averaged(frame, _FIRST_STEP) if _steps(frame.shape) else frame
+    return detailed, halved(detailed, *FULL_RANGE.fitted(frame.shape))
 
 
-def _smallest(shape: tuple[int, ...]) -> float:
-    return max(MIN_FACE_SIDE, MIN_FACE_SHARE * max(shape[:2]))
+def _smallest_in_one_look(shape: tuple[int, ...]) -> float:
+    """The narrowest face that the full-range detector safely finds when it looks at the whole frame."""
+    return SAFE_SIDE * max(shape[:2]) / FULL_RANGE.size
+
+
+def _steps(shape: tuple[int, ...]) -> list[int]:
+    """The reductions at which a frame is searched in tiles, strongest first. Up to 640 px there are none."""
+    steps, step = [], _FIRST_STEP
+    while max(MIN_FACE_SIDE, SAFE_SIDE * step) < _smallest_in_one_look(shape):
+        steps.append(step)
+        step *= _NEXT_STEP
+    return steps[::-1]
 
 
 class Faces:
-    """The faces confirmed so far, each once. `worth_a_look` takes a side and the largest so far."""
+    """The faces confirmed so far, each once.
+
+    `worth_a_look` takes a candidate's side and the largest face's. `most` is as in `search`.
+    """
 
     def __init__(
         self, frame: np.ndarray, worth_a_look: Callable[[float, float], bool], most: int | None = None
     ) -> None:
         self._frame, self._worth_a_look, self._most = frame, worth_a_look, most
+        self._tries_left = _TRIES_PER_FACE * most if most else math.inf
         self.found: list[Candidate] = []
         self.faint: list[Candidate] = []
 
@@ -92,13 +114,18 @@ class Faces:
         return max((face.box.side for face in self.found), default=0)
 
     @property
-    def is_full(self) -> bool:
-        return self._most is not None and len(self.found) >= self._most
+    def smallest_kept(self) -> float:
+        """The side of the last of the `most` largest faces, or 0 while there is room for another."""
+        sides = sorted(face.box.side for face in self.found)
+        return sides[-self._most] if self._most and len(sides) >= self._most else 0
 
     def add(self, candidates: Iterable[Candidate]) -> None:
-        """Faint ones are put aside, since another detector may give a better box."""
+        """Faint and small ones are put aside, since another detector or a close look gives a better box."""
+        too_small_to_measure = _smallest_in_one_look(self._frame.shape) / 2
         for candidate in self._in_order(candidates):
-            if candidate.confidence <= FAINT:
+            side = candidate.box.side
+            is_small = side < too_small_to_measure or side < MIN_FACE_SIDE <= self.largest
+            if candidate.confidence <= FAINT or is_small:
                 self.faint.append(candidate)
             else:
                 self._confirm(candidate, rough=False)
@@ -111,16 +138,18 @@ class Faces:
         return sorted(candidates, key=lambda each: -(each.box.side if self._most else each.confidence))
 
     def _confirm(self, candidate: Candidate, rough: bool) -> None:
-        if self.is_full:
-            smallest_kept = sorted(face.box.side for face in self.found)[-(self._most or 1)]
-            if candidate.box.side < _CLEARLY_LARGER * smallest_kept:
-                return
         side = candidate.box.side / (_ROUGH_SHARE if rough else 1)
-        if not self._worth_a_look(side, self.largest) or not self._is_new(candidate.box):
+        if not (self._worth_a_look(side, self.largest) and self._has_room_for(candidate.box)):
             return
+        self._tries_left -= 1
         face = confirmed(self._frame, candidate, rough, [other.box for other in self.found])
         if face and self._is_new(face.box):
             self.found.append(face)
+
+    def _has_room_for(self, box: Box) -> bool:
+        kept = self.smallest_kept
+        displaces = box.side >= _CLEARLY_LARGER * kept or kept < MIN_FACE_SIDE <= box.side
+        return displaces and self._tries_left > 0 and self._is_new(box)
 
     def _is_new(self, box: Box) -> bool:
         (x, y), (height, width) = box.centre, self._frame.shape[:2]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from iadg.faces.crops import Box, Patch, window
-from iadg.faces.networks import MESH_FILE, face_network
+from iadg.faces.networks import mesh_network
 from iadg.faces.resample import shrink, warped
 
 _SIZE = 192
@@ -38,7 +38,7 @@ def mesh_with_presence(pixels: np.ndarray, box: Box, roll: float) -> tuple[np.nd
     origin = centre - turn.sum(1) * _SIZE / 2
     upright = warped(part, np.column_stack([turn, origin]), _SIZE)
 
-    points, logit = face_network(MESH_FILE)(upright[None] / np.float32(255))
+    points, logit = mesh_network()(upright[None])
     points = points.reshape(-1, 3)
     flat = (points[:, :2] @ turn.T + origin) / reduction + corner
     return np.column_stack([flat, points[:, 2] / zoom]), logit.item()

@@ -9,7 +9,10 @@ _BAND_PIXELS = 1 << 19
 
 def shrink(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     """Resizes by halving and a last bilinear step. The result is a new array."""
-    image = Image.fromarray(halved(pixels, width, height))
+    pixels = halved(pixels, width, height)
+    if pixels.shape[:2] == (height, width):
+        return pixels.copy()
+    image = Image.fromarray(pixels)
     # Stored models were trained on this step. Every filter of `resize` moves their scores twice as far.
     return _sampled(image, (width, height), [image.width / width, 0, 0, 0, image.height / height, 0])
 
@@ -22,6 +25,8 @@ def halved(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def averaged(pixels: np.ndarray, step: int) -> np.ndarray:
     """The mean of each `step` × `step` block. Rows and columns that fill no block are dropped."""
+    if step == 1:
+        return pixels
     height, width = (edge // step * step or edge for edge in pixels.shape[:2])
     whole, rows = pixels[:height, :width], step * max(1, _BAND_PIXELS // (width * step))
     bands = (Image.fromarray(whole[top : top + rows]).reduce(step) for top in range(0, height, rows))

@@ -1,39 +1,47 @@
-"""The search for faces that are small beside the frame."""
+"""The search for faces that are small beside the frame.
 
+The full-range detector is fully convolutional, so a tile can be far larger than the input it was trained on.
+"""
+
+import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from iadg.faces.blazeface import FULL_RANGE, Candidate
-from iadg.faces.resample import shrink
+from iadg.faces.crops import Box
+from iadg.faces.networks import EDGE_MULTIPLE, detector
 
 # In pixels of the detector's input: it misses few faces this wide, and half of those that are half as wide.
-SAFE_SIDE = 15
-# Enough for some tile to hold nearly all of any face that is too small to show without tiles.
-_OVERLAP = 40
+SAFE_SIDE = 14.4
+# Bounds the network's memory.
+_MAX_TILE = 768
+# Enough for some tile to hold all of any face that is too small for the next stronger reduction.
+_OVERLAP = 80
 # The detector misses faces this near the bottom right corner of its input.
-_BLIND_CORNER = 24
+_BLIND_CORNER = 16
 
 
-def tiled_size(shape: tuple[int, ...], smallest: float) -> tuple[int, int]:
-    """Width and height of the frame at which a face `smallest` px wide is safely found."""
-    return max(1, round(shape[1] * SAFE_SIDE / smallest)), max(1, round(shape[0] * SAFE_SIDE / smallest))
-
-
-def tile_candidates(reduced: np.ndarray, shape: tuple[int, ...], smallest: float) -> Iterator[Candidate]:
-    """In the pixels of a frame of that `shape`, from a copy that may be smaller."""
-    width, height = tiled_size(shape, smallest)
+def tile_candidates(pixels: np.ndarray, step: int) -> Iterator[Candidate]:
+    """The candidates in a frame that was reduced by `step`, in the pixels of the frame itself."""
+    height, width = pixels.shape[:2]
     below, right = (_BLIND_CORNER, 0) if height > width else (0, _BLIND_CORNER)
-    pixels = np.pad(shrink(reduced, width, height), ((0, below), (0, right), (0, 0)))
-    for top in _starts(height + below):
-        for left in _starts(width + right):
-            tile = pixels[top : top + FULL_RANGE.size, left : left + FULL_RANGE.size]
-            for found in FULL_RANGE.detect(tile, tile.shape):
-                if found.box.side < 2 * _OVERLAP:
-                    yield found.placed(-left, -top, shape[1] / width, shape[0] / height)
+    (rows, tops), (columns, lefts) = _spans(height + below), _spans(width + right)
+    for top, left in itertools.product(tops, lefts):
+        part = pixels[top : top + rows, left : left + columns]
+        tile = np.zeros((1, rows, columns, 3), np.uint8)
+        tile[0, : part.shape[0], : part.shape[1]] = part
+        outputs = detector(FULL_RANGE.file, None)(tile)
+        picture = Box(-left, -top, width, height)
+        for found in FULL_RANGE.decoded(outputs, tile.shape, picture, (height * step, width * step)):
+            if found.box.side < 2 * _OVERLAP * step:
+                yield found
 
 
-def _starts(length: int) -> list[int]:
-    spare = max(0, length - FULL_RANGE.size)
-    return np.linspace(0, spare, 1 + math.ceil(spare / (FULL_RANGE.size - _OVERLAP)), dtype=int).tolist()
+def _spans(length: int) -> tuple[int, range]:
+    """The length and the starts of the fewest equal tiles that cover an edge."""
+    count = max(1, math.ceil((length - _OVERLAP) / (_MAX_TILE - _OVERLAP)))
+    tile = EDGE_MULTIPLE * math.ceil((length + (count - 1) * _OVERLAP) / count / EDGE_MULTIPLE)
+    stride = max(1, tile - _OVERLAP)
+    return tile, range(0, count * stride, stride)

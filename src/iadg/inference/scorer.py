@@ -1,6 +1,8 @@
 """A model file, loaded: crops in, scores out."""
 
+import functools
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
 from iadg.inference.modelfile import BUNDLED, METADATA_KEY, STAGE_PREFIXES, ModelInfo, model_path
-from iadg.runtime import Runner, core, has_bfloat16, up_to
+from iadg.runtime import Runner, cached, core, has_bfloat16, up_to
 
 
 class Network:
@@ -20,22 +22,26 @@ class Network:
         if precision not in ("auto", "float32"):
             raise UsageError(f"precision is `auto` or `float32`, not {precision!r}")
         self.path = model_path(model)
-        graph, self.info, self.digest = read_model(self.path.read_bytes(), self.path)
         self.precision = _resolved(precision)
-        # Users' own weights are not copied anywhere.
+        content = self.path.read_bytes()
+        self.digest = hashlib.sha256(content).hexdigest()
+        # A bundled file is parsed only if the cache lacks something. Users' weights are not copied anywhere.
         kept_as = self.digest if self.path in BUNDLED.values() else None
+        parsed = functools.cache(lambda: _parsed(content, self.path))
+        metadata = cached((kept_as, METADATA_KEY), lambda: parsed()[1]) if kept_as else parsed()[1]
+        self.info = ModelInfo.from_json(metadata.decode(), self.path)
+
+        def stage(prefix: str, precision: str) -> Runner:
+            name = kept_as and f"{kept_as} {prefix}"
+            return _runner(lambda: _stage(parsed()[0], self.info, prefix), name, precision)
+
         try:
-            # One crop at a time: as fast as a batch on a CPU, and no score can depend on its batch.
-            graph.reshape([1, *self.info.crop.shape])
-            if [list(output.shape) for output in graph.outputs] not in ([[1]], [[1, 1]]):
-                raise RuntimeError("not one score")
             if self.info.unsure:
-                first, second = (up_to(graph, f"{prefix}score") for prefix in STAGE_PREFIXES)
                 # In float32, the same faces reach the second stage on every processor.
-                self._first = compiled(first, kept_as and f"{kept_as} first", "float32")
-                self._second = compiled(second, kept_as, precision)
+                self._first = stage(STAGE_PREFIXES[0], "float32")
+                self._second = stage(STAGE_PREFIXES[1], precision)
             else:
-                self._first = compiled(graph, kept_as, precision)
+                self._first = stage("", precision)
         except RuntimeError, KeyError:
             raise IadgError(f"{self.path} holds a network that does not fit its own metadata") from None
 
@@ -58,9 +64,22 @@ class Network:
         return self._second(batch)[0].item() if unsure and unsure[0] < score < unsure[1] else score
 
 
+def _stage(graph: Any, info: ModelInfo, prefix: str) -> Any:
+    """The stage whose tensors have that prefix, or without one the whole graph."""
+    # One crop at a time: as fast as a batch on a CPU, and no score can depend on its batch.
+    graph.reshape([1, *info.crop.shape])
+    if [list(output.shape) for output in graph.outputs] not in ([[1]], [[1, 1]]):
+        raise RuntimeError("not one score")
+    return up_to(graph, f"{prefix}score") if prefix else graph
+
+
 def compiled(graph: Any, kept_as: str | None, precision: str) -> Runner:
+    return _runner(lambda: graph, kept_as, precision)
+
+
+def _runner(build: Callable[[], Any], kept_as: str | None, precision: str) -> Runner:
     hint = {"bfloat16": "bf16", "float32": "f32"}[_resolved(precision)]
-    return Runner(graph, kept_as, INFERENCE_PRECISION_HINT=hint)
+    return Runner(build, kept_as, INFERENCE_PRECISION_HINT=hint)
 
 
 def _resolved(precision: str) -> str:
@@ -69,11 +88,15 @@ def _resolved(precision: str) -> str:
 
 def read_model(content: bytes, path: Path) -> tuple[Any, ModelInfo, str]:
     """OpenVINO's graph, the metadata and the file's hash."""
+    graph, metadata = _parsed(content, path)
+    return graph, ModelInfo.from_json(metadata.decode(), path), hashlib.sha256(content).hexdigest()
+
+
+def _parsed(content: bytes, path: Path) -> tuple[Any, bytes]:
     try:
         graph = core.read_model(content)
     except RuntimeError:
         raise IadgError(f"{path} is not an ONNX file, or is cut short") from None
     if not graph.has_rt_info(["framework", METADATA_KEY]):
         raise IadgError(f"{path} is not an iadg model: it carries no crop rule or threshold")
-    info = ModelInfo.from_json(graph.get_rt_info(["framework", METADATA_KEY]).astype(str), path)
-    return graph, info, hashlib.sha256(content).hexdigest()
+    return graph, graph.get_rt_info(["framework", METADATA_KEY]).astype(str).encode()
