@@ -9,24 +9,30 @@ import html
 import logging
 import os
 import secrets
-from collections import Counter
+import threading
+from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import httpx
-from fastapi import Body, Cookie, FastAPI, HTTPException, Request, Response
+from fastapi import Body, Cookie, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 IADG_URL = os.environ.get("IADG_URL", "http://127.0.0.1:8000")
 PUBLIC_URL = os.environ.get("IADG_PUBLIC_URL", IADG_URL).rstrip("/")
 MAX_ATTEMPTS = 3
+POLL_SECONDS = 60  # well within the five minutes for which iadg keeps a result
 
 iadg = httpx.Client(base_url=IADG_URL, headers={"Authorization": f"Bearer {os.environ['IADG_API_KEY']}"})
 app = FastAPI(openapi_url=None)
 
-# These stand for your database.
-attempts = Counter[str]()
-checks: dict[str, tuple[str, str]] = {}  # a visitor's cookie → their address and their session's id
+# These stand for your database, and the locks for its transactions.
+locks = defaultdict[str, threading.Lock](threading.Lock)
+visitors: dict[str, tuple[str, str]] = {}  # a visitor's cookie → their address and their session's id
+open_sessions: dict[str, str] = {}  # an address → the id of its session, until the result has been used
+verdicts: dict[str, str] = {}  # a session's id → its verdict
+attempts = Counter[str]()  # an address → its checks that reached a verdict
 accounts: dict[str, bytes] = {}  # an address → its selfie, for face matching
 excused_from_turning: set[str] = set()  # your support staff add to it; the browser cannot
 
@@ -34,38 +40,94 @@ excused_from_turning: set[str] = set()  # your support staff add to it; the brow
 @app.get("/")
 def page() -> HTMLResponse:
     text = Path(__file__).with_name("page.html").read_text("utf-8")
-    return HTMLResponse(text.replace("IADG_PUBLIC_URL", html.escape(PUBLIC_URL)))
+    text = text.replace("IADG_PUBLIC_URL", html.escape(PUBLIC_URL))
+    return HTMLResponse(text.replace("MAX_ATTEMPTS", str(MAX_ATTEMPTS)))
 
 
 @app.post("/start")
-def start(email: Annotated[str, Body(embed=True, max_length=254)], response: Response) -> dict[str, str]:
+def start(email: Annotated[str, Body(embed=True, max_length=254)]) -> Response:
     email = email.strip().lower()
-    if email in accounts or attempts[email] >= MAX_ATTEMPTS:
-        raise HTTPException(403, "This address cannot sign up here. Please contact support.")
-    options = {"passive": email in excused_from_turning}
-    session = iadg.post("/v1/sessions", json=options).raise_for_status().json()
-    attempts[email] += 1
+    with locks[email]:
+        collect_result(email)
+        if email in accounts:
+            return answer(403, "This address already has an account. Please sign in, or contact support.")
+        if attempts[email] >= MAX_ATTEMPTS:
+            return answer(403, "This address has no tries left. Please contact support.", tries_left=0)
+        if email in open_sessions:  # an address has one check at a time, or the limit would mean nothing
+            delete_session(open_sessions[email])
+        options = {"passive": email in excused_from_turning}
+        session = iadg.post("/v1/sessions", json=options).raise_for_status().json()
+        open_sessions[email] = session["id"]
+    poll_later(email, session["id"])
     visitor = secrets.token_urlsafe()
-    checks[visitor] = email, session["id"]
+    visitors[visitor] = email, session["id"]
+    response = JSONResponse({"token": session["token"], "tries_left": MAX_ATTEMPTS - attempts[email]})
     response.set_cookie("visitor", visitor, httponly=True, samesite="strict")
-    return {"token": session["token"]}
+    return response
 
 
 @app.post("/finish")
-def finish(visitor: Annotated[str, Cookie()] = "") -> dict[str, str]:
+def finish(visitor: Annotated[str, Cookie()] = "") -> Response:
     """The page only says when to look. The verdict comes from iadg, for the id that this backend kept."""
-    if visitor not in checks:
-        raise HTTPException(403, "Take the check first.")
-    email, session_id = checks.pop(visitor)
-    result = iadg.get(f"/v1/sessions/{session_id}").json()
-    if result["verdict"] != "live":
-        # The score and the reason stay here: they would help an attacker to improve.
-        raise HTTPException(403, "We could not confirm that it is you. Please try again.")
-    accounts.setdefault(email, base64.b64decode(result["best_frame"]))
-    return {"detail": f"Welcome, {email}. Your account is ready."}
+    if visitor not in visitors:
+        return answer(403, "Take the check first.")
+    email, session_id = visitors[visitor]
+    with locks[email]:
+        collect_result(email)
+    verdict, tries_left = verdicts.get(session_id), MAX_ATTEMPTS - attempts[email]
+    if verdict == "live":
+        return answer(200, f"Welcome, {email}. Your account is ready.")
+    if verdict is None:
+        return answer(403, "The check did not finish, so it does not count.", tries_left=tries_left)
+    # The score and the reason stay here: they would help an attacker to improve.
+    advice = "Please try again." if tries_left else "Please contact support."
+    return answer(403, f"We could not confirm that it is you. {advice}", tries_left=tries_left)
+
+
+def collect_result(email: str) -> None:
+    """Acts on the address's session if it has ended. The caller holds the address's lock."""
+    if (session_id := open_sessions.get(email)) is None:
+        return
+    response = iadg.get(f"/v1/sessions/{session_id}")
+    result = {"verdict": "error"} if response.status_code == 404 else response.raise_for_status().json()
+    if result["verdict"] is None:
+        return
+    del open_sessions[email]  # iadg would give this result again, so this line makes it count only once
+    if result["verdict"] != "error":  # a cancel, a reload or a fault costs the visitor no try
+        verdicts[session_id] = result["verdict"]
+        attempts[email] += 1
+    if result["verdict"] == "live":
+        accounts[email] = base64.b64decode(result["best_frame"])
+    with suppress(httpx.HTTPError):  # it expires by itself too
+        delete_session(session_id)
+
+
+def delete_session(session_id: str) -> None:
+    if (response := iadg.delete(f"/v1/sessions/{session_id}")).status_code != 404:
+        response.raise_for_status()
+
+
+def poll_later(email: str, session_id: str) -> None:
+    """A verdict counts even if the page never posts to /finish. Use your job queue for this."""
+
+    def poll() -> None:
+        with locks[email], suppress(httpx.HTTPError):
+            collect_result(email)
+        if open_sessions.get(email) == session_id:
+            poll_later(email, session_id)
+
+    timer = threading.Timer(POLL_SECONDS, poll)
+    timer.daemon = True
+    timer.start()
+
+
+def answer(status: int, detail: str, **more: int) -> Response:
+    return JSONResponse({"detail": detail, **more}, status)
 
 
 @app.exception_handler(httpx.HTTPError)
-def unavailable(request: Request, error: Exception) -> JSONResponse:
-    logging.error("the iadg server failed or refused: %s", error)
-    return JSONResponse({"detail": "The check is unavailable. Please try again shortly."}, 503)
+def unavailable(request: Request, error: Exception) -> Response:
+    # The error's own text would hold the session's id.
+    cause = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
+    logging.error("the iadg server failed or refused: %s", cause)
+    return answer(503, "The check is unavailable just now. Please try again shortly.")

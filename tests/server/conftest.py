@@ -1,10 +1,11 @@
 import io
+import json
 import shutil
 import subprocess
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import av
@@ -16,6 +17,9 @@ import redis
 import uvicorn
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from scripted_checks import answer
+from websockets import ConnectionClosed
+from websockets.sync.client import connect
 
 import iadg
 from iadg.server.app import create_app
@@ -87,11 +91,15 @@ def redis_server():
 
 @contextmanager
 def running(model, api_key=None, origins=(), redis_url=None, **limits):
+    """The client's `stop()` is a SIGTERM. At the end, checks that a test left running are cut short."""
     server = http_server(create_app(model, ServerLimits(**limits), api_key, origins, redis_url))
     with serving(server, listen("127.0.0.1", 0)) as client:
+        client.stop = lambda: setattr(server, "should_exit", True)
+        client.server = server
         try:
             yield client
         finally:
+            server._drain_seconds = 0
             model.gate.set()
 
 
@@ -225,3 +233,37 @@ def visit(browser):
     for context in browser.contexts:
         context.close()
     assert not problems
+
+
+@pytest.fixture(scope="module")
+def frame(encode):
+    return encode(np.full((48, 64, 3), 200), "JPEG")
+
+
+@pytest.fixture
+def dial():
+    """Opens a socket to a server, and sends the first message if there is one."""
+    with ExitStack() as stack:
+
+        def open_socket(client, path="/v1/check", origin=None, **greeting):
+            url = f"ws://127.0.0.1:{client.base_url.port}{path}"
+            link = stack.enter_context(connect(url, origin=origin, proxy=None, max_queue=None))
+            if greeting:
+                with suppress(ConnectionClosed):
+                    link.send(json.dumps(greeting))
+            return link
+
+        yield open_socket
+
+
+@pytest.fixture
+def begin(dial):
+    """Opens a session and takes it as far as `ready`."""
+
+    def open_and_claim(client, **options):
+        session = client.post("/v1/sessions", json=options).json()
+        link = dial(client, token=session["token"])
+        assert answer(link)["type"] == "ready"
+        return session, link
+
+    return open_and_claim

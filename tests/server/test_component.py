@@ -1,14 +1,18 @@
 """The web component on another origin, and the sign-up example, in Chromium."""
 
+import re
 import runpy
 
+import httpx
 import made_heads
 import pytest
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 from pages import ROOT
 from playwright.sync_api import expect
+from scripted_checks import answer, ending_on, exchange, with_brief_checks
 
+from iadg.faces.hints import HINTS
 from iadg.server.running import listen
 
 PHONE = {"viewport": {"width": 320, "height": 568}, "is_mobile": True}
@@ -39,16 +43,22 @@ def backend(start, listener):
 
 
 @pytest.fixture
-def signup(backend, host, listener, visit, monkeypatch):
+def example(backend, host, listener, monkeypatch):
     monkeypatch.setenv("IADG_URL", str(backend.base_url))
     monkeypatch.setenv("IADG_API_KEY", "s3cret")
     monkeypatch.setenv("no_proxy", "*")
-    example = runpy.run_path(str(ROOT / "examples/signup/backend.py"))
-    site = host(example["app"], listener)
+    names = runpy.run_path(str(ROOT / "examples/signup/backend.py"))
+    with names["iadg"]:
+        yield names, host(names["app"], listener)
+    names["open_sessions"].clear()  # its timers must not ask a server that is gone
+
+
+@pytest.fixture
+def signup(example, backend, visit):
+    names, site = example
     page = visit(site, embeds=backend, **PHONE)
     page.get_by_label("Email address").fill("jane@example.com")
-    with example["iadg"]:
-        yield example, site, page
+    return names, site, page
 
 
 def test_problems_by_keyboard_on_a_phone_under_a_strict_policy(backend, host, listener, visit, until):
@@ -111,19 +121,193 @@ def test_problems_by_keyboard_on_a_phone_under_a_strict_policy(backend, host, li
     assert page.evaluate("events") == [*camera_problems, "start", "connection_lost", "start"]
 
 
-def test_the_signup_example(signup):
-    example, site, page = signup
-    assert site.post("/finish").status_code == 403
-    for _ in range(3):  # a page that says it has finished gets nowhere
-        assert list(site.post("/start", json={"email": "mallory@example.com"}).json()) == ["token"]
-        assert site.post("/finish").status_code == 403
-    assert site.post("/start", json={"email": "Mallory@example.com"}).status_code == 403
+@pytest.fixture
+def embed(start, model, host, visit):
+    """A bare page on another origin, whose check never ends by itself."""
 
+    def open_page(script=None, context=PHONE, **limits):
+        with_brief_checks(model, last_frame=10**6)
+        listener, app = listen("127.0.0.1", 0), FastAPI()
+        client = start(api_key="k", origins=[f"http://127.0.0.1:{listener.getsockname()[1]}"], **limits)
+        client.headers = {"Authorization": "Bearer k"}
+        markup = f"""<meta name="viewport" content="width=device-width"><script>{script or ""}</script>
+            <script type="module" src="{client.base_url}/static/iadg-check.js"></script>
+            <div style="height: 200px"></div><iadg-check></iadg-check>"""
+        app.get("/")(lambda: HTMLResponse(markup))
+        page = visit(host(app, listener), embeds=client, **context)
+        page.evaluate(WATCH)
+        return client, page
+
+    return open_page
+
+
+def begin_check(client, page, expected="Turn your head"):
+    session = client.post("/v1/sessions").json()
+    page.evaluate("(token) => { check.token = token; check.start() }", session["token"])
+    expect(page.get_by_role("status")).to_contain_text(expected)
+    return session
+
+
+def test_the_true_cause_is_named(embed):
+    client, page = embed()
+    words = page.get_by_role("status")
+    hide = "(value) => Object.defineProperty(document, 'hidden', { value, configurable: true }) && 0"
+
+    begin_check(client, page)
+    page.evaluate(hide, True)
+    expect(words).to_contain_text("This page was out of view")
+    page.evaluate(hide, False)
+
+    begin_check(client, page)
+    video = page.get_by_label("Your camera")
+    video.evaluate("(video) => video.pause()")
+    expect(video).to_have_js_property("paused", False)
+    video.evaluate("(video) => { video.play = async () => {}; video.pause() }")
+    expect(words).to_contain_text("video was paused")
+    video.evaluate("(video) => delete video.play")
+
+    # As behind a proxy that passes no WebSockets, the handshake is refused while the script is served.
+    page.evaluate(
+        "window.Real = WebSocket; WebSocket = class extends Real { constructor(url) { super(url + 'x') } }; 0"
+    )
+    unused = begin_check(client, page, "A proxy or firewall blocks")
+    assert client.get(f"/v1/sessions/{unused['id']}").json()["status"] == "waiting"
+    page.evaluate("WebSocket = Real; 0")
+
+    begin_check(client, page)
+    token = client.post("/v1/sessions").json()["token"]
+    client.server._drain_seconds = 0
+    client.stop()
+    expect(words).to_contain_text("stopped on our side")
+    page.evaluate("(token) => { check.token = token; check.start() }", token)
+    expect(words).to_contain_text("The service is not answering")
+    causes = ["page_hidden", "camera_paused", "socket_blocked", "server_stopped", "server_unreachable"]
+    assert [event for event in page.evaluate("events") if event != "start"] == causes
+
+
+def test_a_visitor_waits_for_a_busy_server_with_the_same_token(embed, begin):
+    client, page = embed(checks=1, stall_seconds=60)
+    _, other = begin(client)
+    session = begin_check(client, page, "Waiting for your turn")
+    other.close()
+    expect(page.get_by_role("status")).to_contain_text("Turn your head")
+    assert client.get(f"/v1/sessions/{session['id']}").json()["status"] == "running"
+    assert page.evaluate("events") == ["start"]
+
+
+def test_every_hint_has_words_and_stays_on_a_small_screen(embed, model):
+    client, page = embed()
+    texts = page.evaluate("check.texts")
+    assert set(HINTS) <= set(texts)
+    model.hints = ("from_a_newer_server", longest := max(HINTS, key=lambda hint: len(texts[hint])))
+    for width, height in ((320, 568), (320, 454), (568, 270)):
+        page.set_viewport_size({"width": width, "height": height})
+        begin_check(client, page, texts[longest])
+        expect(page.get_by_role("timer")).to_have_text(re.compile(r"^\d\d s left$"))
+        for part in (".stage", ".timer", ".prompt", ".note", "button"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        page.evaluate("check.cancel()")
+
+
+def test_the_choice_of_camera(embed, model):
+    client, page = embed("""
+        const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+        window.asked = [];
+        navigator.mediaDevices.enumerateDevices = async () =>
+          ["front", "<b>usb"].map((name) => ({ kind: "videoinput", deviceId: name, label: name }));
+        navigator.mediaDevices.getUserMedia = ({ video }) =>
+          (asked.push(video.deviceId?.exact), open({ video: true }));
+    """)
+    model.progress = 0
+    choice = page.get_by_label("Camera", exact=True)
+    choice.select_option(label="<b>usb")
+    begin_check(client, page)
+    page.evaluate("window.first = camera; 0")
+    choice.select_option(label="front")
+    page.wait_for_function("camera !== first && camera.active")
+    model.progress = 0.25
+    expect(choice).to_be_hidden()
+    assert page.evaluate("[asked, first.active, events]") == [["<b>usb", "front"], False, ["start"]]
+
+
+@pytest.mark.parametrize(
+    "missing",
+    ["HTMLVideoElement.prototype.requestVideoFrameCallback", "ShadowRoot.prototype.adoptedStyleSheets"],
+)
+def test_an_old_browser_is_told_so(embed, missing):
+    _, page = embed(f"delete {missing}")
+    expect(page.get_by_role("status")).to_contain_text("This browser is too old")
+    expect(page.get_by_role("button")).to_be_hidden()
+    page.evaluate("check.start()")
+    assert page.evaluate("events") == ["browser_too_old"]
+
+
+def test_the_signup_example_counts_only_verdicts_and_uses_each_once(
+    example, model, backend, dial, frame, monkeypatch, until
+):
+    names, site = example
+    with_brief_checks(model, last_frame=1, verdict="spoof")
+
+    def start(email="Someone@example.com"):
+        return site.post("/start", json={"email": email})
+
+    def run_check(token):
+        link = dial(backend, token=token)
+        assert [answer(link)["type"], exchange(link, frame)["type"]] == ["ready", "done"]
+
+    assert site.post("/finish").status_code == 403
+    tokens = []
+    for _ in range(4):  # a page that says it has finished gets nowhere, and loses no try
+        tokens.append(start().json()["token"])
+        assert (site.post("/finish").status_code, site.post("/finish").json()["tries_left"]) == (403, 3)
+    assert ending_on(dial(backend, token=tokens[0])) == "token_invalid"
+    link = dial(backend, token=tokens[-1])
+    assert answer(link)["type"] == "ready"
+    link.close()
+
+    run_check(start().json()["token"])
+    assert [site.post("/finish").json()["tries_left"] for _ in range(2)] == [2, 2]
+    run_check(start().json()["token"])  # it is counted without /finish, at the next start
+    monkeypatch.setitem(names["start"].__globals__, "POLL_SECONDS", 0.05)
+    third = start("someone@example.com ").json()
+    assert third["tries_left"] == 1
+    run_check(third["token"])
+    until(lambda: names["attempts"]["someone@example.com"] == 3)
+    assert (start().status_code, names["accounts"]) == (403, {})
+
+    model.verdict = "live"
+    monkeypatch.setattr(names["iadg"], "delete", lambda _: httpx.Response(404))  # the result stays readable
+    run_check(start("first@example.com").json()["token"])
+    assert [site.post("/finish").status_code for _ in range(2)] == [200, 200]
+    start("second@example.com")
+    assert site.post("/finish").status_code == 403
+    assert list(names["accounts"]) == ["first@example.com"]
+
+
+def test_the_signup_page_gets_past_failures(signup):
+    example, _, page = signup
     example["excused_from_turning"].add("jane@example.com")
-    page.evaluate(WATCH)
+    outcome = page.locator("#outcome")
+    expect(page.locator("#tries")).to_contain_text("3 tries")
+    page.route("**/iadg-check.js*", lambda route: route.abort())
+    page.reload()
+    page.get_by_label("Email address").fill("jane@example.com")
     page.keyboard.press("Enter")
-    expect(page.locator("#outcome")).to_contain_text("Welcome, jane@example.com")
-    assert page.evaluate("[events, camera.active]") == [["start", "done"], False]
+    expect(outcome).to_contain_text("could not be loaded")
+    page.unroute("**/iadg-check.js*")
+
+    page.evaluate(WATCH)
+    page.route("**/start", lambda route: route.fulfill(status=502, body="<h1>Bad gateway"), times=1)
+    page.keyboard.press("Enter")
+    expect(outcome).to_contain_text("could not reach our server")
+
+    page.route("**/finish", lambda route: route.abort(), times=1)
+    page.get_by_role("button", name="Continue").click()
+    expect(page.locator("#tries")).to_have_text("Tries left: 3 of 3.")
+    page.get_by_role("button", name="Get my result").click()
+    expect(outcome).to_contain_text("Welcome, jane@example.com")
+    assert page.evaluate("[events, camera.active]") == [["no_token", "start", "done"], False]
     assert {name: selfie[:2] for name, selfie in example["accounts"].items()} == {
         "jane@example.com": b"\xff\xd8"
     }
@@ -135,7 +319,7 @@ def test_the_signup_example_with_head_turns(signup, camera_file, encode, monkeyp
     resting = camera_file.read_bytes()
     frames = made_heads.turning(prompts, rate=30, rest=2.5, each=4)
     camera_file.write_bytes(b"".join(encode(frame, "JPEG", quality=95) for frame, _ in frames))
-    monkeypatch.setattr("iadg.inference.check.check.draw_prompts", lambda: prompts)
+    monkeypatch.setattr("iadg.server.sessions.check._prompts", lambda _: prompts)
     page.evaluate(
         "window.asked = new Set(); addEventListener('iadg-step', (e) => asked.add(e.detail.prompt))"
     )

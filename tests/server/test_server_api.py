@@ -83,7 +83,7 @@ def test_the_preview_shows_the_page_that_decided(client, portrait, encode, clip)
 def test_large_pictures_wait_for_each_other_and_hold_up_no_others(
     start, model, photo, encode, monkeypatch, until
 ):
-    monkeypatch.setattr("iadg.server.app._LARGE_PIXELS", 512 * 512)
+    monkeypatch.setattr("iadg.server.uploads.routes._LARGE_PIXELS", 512 * 512)
     client, large, judge = start(), encode(np.zeros((600, 600))), model.predict_or_raise
     entered, gate = [], threading.Event()
 

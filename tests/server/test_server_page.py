@@ -1,12 +1,17 @@
 """The server's own pages, in Chromium."""
 
 import io
+import json
+import re
 
 import made_heads
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
+from scripted_checks import answer, exchange, with_brief_checks
+
+from iadg.server.errors import REASONS
 
 
 def choose(page, content, name="me.jpg"):
@@ -138,6 +143,7 @@ def test_the_camera_never_leaves_a_stale_verdict(visit, start, model):
     expect(page.locator("#reason")).to_contain_text("Enter the API key")
     page.get_by_label("API key").fill("s3cret")
     page.get_by_role("button", name="Use key").click()
+    expect_verdict(page, "Ready")
     page.get_by_role("button", name="Use the camera").click()
     expect_verdict(page, "Live")
     x, y, width, height = model.predict(made_heads.head()).faces[0].box
@@ -186,6 +192,10 @@ def test_entering_the_key(visit, start, photo):
     field.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("not accepted")
     field.fill(" s3cret ")
+    expect(page.locator("#key-problem")).to_be_empty()
+    page.route("**/v1/info", lambda route: route.abort(), times=1)
+    field.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("The connection failed")
     field.press("Enter")
     expect_verdict(page, "Live")
     expect(field).to_be_hidden()
@@ -193,7 +203,18 @@ def test_entering_the_key(visit, start, photo):
 
 def test_the_reference_shows_every_route(visit, client):
     page = visit(client, "/docs")
-    routes = ["POST /v1/predict", "GET /v1/info", "GET /metrics", "POST /v1/sessions", "GET /healthz"]
+    routes = ["POST /v1/sessions", "DELETE /v1/sessions", "POST /v1/predict", "GET /metrics", "GET /readyz"]
     expect(page.locator("h2")).to_contain_text([*routes, "Failure", "Prediction"])
-    described = page.locator("section").first.inner_text()
+    described = page.locator('[id="POST /v1/predict"]').inner_text()
     assert all(word in described for word in ("file", "all | largest", "413", "50 MB", "503"))
+
+
+def test_the_reference_teaches_the_messages_that_the_socket_sends(visit, start, model, dial, frame):
+    with_brief_checks(model)
+    page = visit(client := start(), "/docs")
+    expect(page.locator("#errors td:first-child")).to_have_text(list(REASONS))
+    assert f'src="{client.base_url}/static/iadg-check.js"' in page.inner_text("#embedding")
+    link = dial(client, token=client.post("/v1/sessions").json()["token"])
+    sent = [answer(link), exchange(link, frame), exchange(link, frame), exchange(link, frame)]
+    taught = [json.loads(line) for line in re.findall(r"server +(.+)", page.inner_text("#sockets pre"))]
+    assert {message["type"]: set(message) for message in taught} == {each["type"]: set(each) for each in sent}

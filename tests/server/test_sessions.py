@@ -3,62 +3,42 @@
 import base64
 import gc
 import io
-import json
 import re
 import socket
 import subprocess
 import sys
-import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 
 import httpx
 import made_heads
 import numpy as np
 import pytest
 from PIL import Image
+from scripted_checks import (
+    BriefCheck,
+    answer,
+    end_of,
+    ending_on,
+    exchange,
+    failure_of,
+    logged,
+    metric,
+    with_brief_checks,
+)
 from starlette.datastructures import Headers
 from websockets import ConnectionClosed
-from websockets.sync.client import connect
 
 import iadg
 from iadg.errors import UsageError
-from iadg.inference.check.check import Step
 from iadg.parallel import usable_cores
 from iadg.server.app import create_app
 from iadg.server.origins import Origins
+from iadg.server.sessions import lifecycle
 
 KEY = {"Authorization": "Bearer s3cret"}
-
-
-class BriefCheck:
-    """`live` at its third frame, so that whatever else comes of a session is the server's doing."""
-
-    def __init__(self, model, prompts):
-        self.model, self.prompts, self.times = (
-            model,
-            ("turn_left", "turn_right") if prompts is None else (),
-            [],
-        )
-
-    def update(self, frame, seconds):
-        self.times.append(seconds)
-        self.model.frame_gate.wait(30)
-        if self.model.fault:
-            raise self.model.fault
-        if len(self.times) < 3:
-            return Step("turn_left", ("too_far",), 0.25)
-        return Step(None, (), 1, replace(self.model.failure(""), verdict="live", score=0.9, best_frame=frame))
-
-
-def with_brief_checks(model):
-    model.frame_gate, model.fault = threading.Event(), None
-    model.frame_gate.set()
-    model.check = lambda prompts, seconds: BriefCheck(model, prompts)
-    return model
 
 
 @pytest.fixture(scope="module")
@@ -77,75 +57,7 @@ def backend(serve, brief):
         yield client
 
 
-@pytest.fixture(scope="module")
-def frame(encode):
-    return encode(np.full((48, 64, 3), 200), "JPEG")
-
-
-@pytest.fixture
-def dial():
-    """Opens a socket to a server, and sends the first message if there is one."""
-    with ExitStack() as stack:
-
-        def open_socket(client, path="/v1/check", origin=None, **greeting):
-            url = f"ws://127.0.0.1:{client.base_url.port}{path}"
-            link = stack.enter_context(connect(url, origin=origin, proxy=None, max_queue=None))
-            if greeting:
-                with suppress(ConnectionClosed):
-                    link.send(json.dumps(greeting))
-            return link
-
-        yield open_socket
-
-
-@pytest.fixture
-def begin(dial):
-    """Opens a session and takes it as far as `ready`."""
-
-    def open_and_claim(client, **options):
-        session = client.post("/v1/sessions", json=options).json()
-        link = dial(client, token=session["token"])
-        assert answer(link)["type"] == "ready"
-        return session, link
-
-    return open_and_claim
-
-
-def answer(link):
-    return json.loads(link.recv(20))
-
-
-def exchange(link, frame):
-    link.send(frame)
-    return answer(link)
-
-
-def ending_on(link):
-    while (message := answer(link))["type"] != "error":
-        assert message["type"] != "done"
-    return message["code"]
-
-
-def end_of(client, session):
-    for _ in range(2000):
-        if (state := client.get(f"/v1/sessions/{session['id']}").json())["verdict"]:
-            return state
-        time.sleep(0.01)
-    pytest.fail("the session never ended")
-
-
-def failure_of(client, session):
-    state = end_of(client, session)
-    assert (state["status"], state["verdict"], state["best_frame"]) == ("failed", "error", None)
-    assert state["reason"]
-    return state["code"]
-
-
-def metric(client, name):
-    return float(re.search(f"^{re.escape(name)} (.+)", client.get("/metrics").text, re.MULTILINE)[1])
-
-
-def test_the_browser_gets_steps_and_the_backend_the_result_once(backend, dial, frame):
+def test_the_browser_gets_steps_and_the_backend_the_result(backend, dial, frame):
     opened = backend.post("/v1/sessions")
     session, path = opened.json(), f"/v1/sessions/{opened.json()['id']}"
     assert (opened.status_code, session["expires_in"]) == (201, 180)
@@ -166,6 +78,8 @@ def test_the_browser_gets_steps_and_the_backend_the_result_once(backend, dial, f
     assert (result["status"], result["verdict"], result["score"]) == ("done", "live", 0.9)
     assert result["prompts"] == ["turn_left", "turn_right"]
     assert Image.open(io.BytesIO(base64.b64decode(result["best_frame"]))).size == (64, 48)
+    assert backend.get(path).json() == result
+    assert [backend.delete(path).status_code for _ in range(2)] == [204, 404]
     assert (backend.get(path).status_code, backend.get(path).json()["verdict"]) == (404, "error")
     assert metric(backend, 'iadg_checks_total{verdict="live"}') >= 1
 
@@ -239,8 +153,12 @@ def test_a_refused_greeting_or_origin_does_not_spend_the_token(backend, dial, fr
 
 
 def test_wrong_options_are_refused(backend):
-    for body in ('{"prompts": []}', '{"passive": "no"}', "passive=true", "[]", " " * 2000 + "{}"):
+    for body in ('{"prompts": []}', '{"passive": "no"}', "passive=true", "[]", " " * 5000 + "{}"):
         assert backend.post("/v1/sessions", content=body).status_code == 422
+    for name, values in {"turns": (-1, 17, 2.5, True, "3", None), "reference": (7, "x" * 257)}.items():
+        for value in values:
+            refusal = backend.post("/v1/sessions", json={name: value})
+            assert (refusal.status_code, f"`{name}`:" in refusal.json()["reason"]) == (422, True)
     assert backend.post("/v1/sessions?passive=true").status_code == 422
 
 
@@ -380,6 +298,7 @@ def test_limits_on_sessions_and_sockets(start, begin, dial):
     (running, link), waiting = begin(client), client.post("/v1/sessions").json()
     refusal = client.post("/v1/sessions")
     assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+    assert client.get("/readyz").status_code == 503
     assert ending_on(dial(client, token=waiting["token"])) == "busy"
     streams = [answer(dial(client, "/v1/stream", face="all")) for _ in range(2)]
     assert [message.get("code") for message in streams] == [None, "busy"]
@@ -427,7 +346,11 @@ def test_a_restart_is_never_live(serve, brief, redis_server, begin, dial, start)
     assert ending_on(dial(restarted, token=session["token"])) == "token_invalid"
 
 
-def test_without_its_redis_a_server_says_so(start, model, redis_server, begin, dial, frame, caplog):
+def test_without_its_redis_a_server_says_so(
+    start, model, redis_server, begin, dial, frame, caplog, monkeypatch
+):
+    monkeypatch.setattr(lifecycle, "_STORE_PATIENCE_SECONDS", 0.1)
+    caplog.set_level("INFO")
     with_brief_checks(model)
     client = start(redis_url=redis_server.url)
     session, link = begin(client)
@@ -438,8 +361,13 @@ def test_without_its_redis_a_server_says_so(start, model, redis_server, begin, d
     refusals = [client.post("/v1/sessions"), client.get(f"/v1/sessions/{session['id']}")]
     assert message["code"] == ending_on(dial(client, token=session["token"])) == "store_unavailable"
     assert [(each.status_code, each.json()["verdict"]) for each in refusals] == [(503, "error")] * 2
+    assert [client.get(path).status_code for path in ("/readyz", "/healthz")] == [503, 200]
     redis_server.start()
     assert client.post("/v1/sessions").status_code == 201
+    assert client.get("/readyz").status_code == 200
+    assert [line["code"] for line in logged(caplog, "fault")] == ["store_unavailable"]
+    assert [line["reason"] for line in logged(caplog, "session_ended")] == ["store_unavailable"]
+    assert len(logged(caplog, "store_recovered")) == 1
     assert redis_server.password not in caplog.text + refusals[0].text
 
 

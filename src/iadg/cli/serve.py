@@ -11,6 +11,7 @@ from iadg.server.limits import ServerLimits
 def serve(
     model: options.Model = None,
     threshold: options.Threshold = None,
+    room: options.Room = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
     api_key: Annotated[
@@ -36,10 +37,10 @@ def serve(
         typer.Option(metavar="URL", help="Keep sessions in this Redis. Default: $IADG_REDIS_URL, if set."),
     ] = None,
     max_sessions: Annotated[
-        int, typer.Option(min=1, help="The most sessions held at once, unread results included.")
+        int, typer.Option(min=1, help="The most sessions held at once, results included.")
     ] = ServerLimits.sessions,
     max_checks: Annotated[
-        int, typer.Option(min=1, help="The most guided checks running at once.")
+        int, typer.Option(min=1, help="The most guided checks at once, if the server keeps up.")
     ] = ServerLimits.checks,
     max_streams: Annotated[
         int, typer.Option(min=0, help="The most camera streams at once.")
@@ -60,7 +61,7 @@ def serve(
         ServerLimits.check_seconds
     ),
     result_seconds: Annotated[
-        int, typer.Option(min=1, help="How long a session's result waits to be read.")
+        int, typer.Option(min=1, help="How long a session's result can be read.")
     ] = int(ServerLimits.result_seconds),
 ) -> None:
     """Serve the model over HTTP, with guided checks for browsers and a page to try it on."""
@@ -86,5 +87,5 @@ def serve(
         check_seconds=check_seconds,
         result_seconds=result_seconds,
     )
-    loaded = load(model, precision.value, threshold=threshold)
+    loaded = load(model, precision.value, threshold=threshold, room=room)
     running.serve(loaded, host, port, limits, api_key, allow_origin or (), redis)

@@ -17,10 +17,10 @@ class ServerLimits:
     """The longest silence within an upload, or between frames."""
     images: int = 300
     """Pages or frames in one picture file."""
-    sessions: int = 1000
-    """Held at once, from opening until read or expired. Servers that share a Redis share the count."""
-    checks: int = 32
-    """Sessions whose browser is connected to this server."""
+    sessions: int = 10_000
+    """Held at once, from opening until deleted or expired. Servers that share a Redis share the count."""
+    checks: int = 64
+    """Sessions whose browser is connected to this server. Fewer are admitted if it cannot keep up."""
     streams: int = 8
     frame_megabytes: int = 2
     frame_megapixels: int = 3
@@ -29,8 +29,9 @@ class ServerLimits:
     token_seconds: float = 180
     """From opening a session to the start of its check."""
     check_seconds: float = 30
+    """For a check of up to three turns. Each further turn adds a sixth of it."""
     result_seconds: float = 300
-    """How long the end of a session waits to be read."""
+    """How long a result can be read."""
     greeting_seconds: float = 5
     """For a socket's first message."""
     silent_sockets: int = 64

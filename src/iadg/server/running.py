@@ -1,9 +1,11 @@
 """Listening on a port, and stopping cleanly."""
 
+import asyncio
 import logging
 import os
 import signal
 import socket
+import time
 import warnings
 from collections.abc import Sequence
 from ipaddress import ip_address
@@ -15,8 +17,15 @@ from iadg.errors import IadgError
 from iadg.inference import Model
 from iadg.server.app import create_app
 from iadg.server.limits import ServerLimits
+from iadg.server.logs import events_to_stderr
+from iadg.server.sockets.admission import Admission
 
 _notes = logging.getLogger(__name__)
+
+# After the last check, backends get this long to read their results, which may be in this server's memory.
+_READING_SECONDS = 2.0
+# A stopping server gives a client this long to read its answer.
+_UNREAD_SECONDS = 5.0
 
 
 def serve(
@@ -28,10 +37,10 @@ def serve(
     origins: Sequence[str] = (),
     redis_url: str | None = None,
 ) -> None:
-    """Serves until SIGINT or SIGTERM, then finishes the requests in flight. Call from the main thread."""
+    """Serves until SIGINT or SIGTERM, then finishes the work in flight. Call from the main thread."""
     server = http_server(create_app(model, limits, api_key, origins, redis_url))
     warnings.filterwarnings("ignore", module="PIL")  # they describe uploads
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, events_to_stderr():
         address, port = listener.getsockname()[:2]
         # uvicorn raises the signal again once it has stopped. The default handlers would fail the exit.
         previous = {stop: signal.signal(stop, server.handle_exit) for stop in (signal.SIGINT, signal.SIGTERM)}
@@ -45,7 +54,7 @@ def serve(
 
 def http_server(app: FastAPI) -> uvicorn.Server:
     # No access log: a client may put anything, such as a file's name, in a URL.
-    return uvicorn.Server(
+    return _Server(
         uvicorn.Config(
             app,
             http="h11",
@@ -56,8 +65,49 @@ def http_server(app: FastAPI) -> uvicorn.Server:
             log_level="error",
             access_log=False,
             server_header=False,
-        )
+        ),
+        app.state.admission,
+        # The longest check takes just over three times `check_seconds`.
+        drain_seconds=4 * app.state.limits.check_seconds,
     )
+
+
+class _Server(uvicorn.Server):
+    """Lets running checks finish before it stops, and does not wait for a client that never reads."""
+
+    def __init__(self, config: uvicorn.Config, admission: Admission, drain_seconds: float) -> None:
+        super().__init__(config)
+        self._admission, self._drain_seconds = admission, drain_seconds
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._admission.is_stopping = True
+        await self._finish_checks()
+        dropping = asyncio.create_task(self._drop_unread())
+        try:
+            await super().shutdown(sockets)
+        finally:
+            dropping.cancel()
+
+    async def _finish_checks(self) -> None:
+        deadline, quiet_at = time.monotonic() + self._drain_seconds, 0.0
+        while not self.force_exit and (now := time.monotonic()) < deadline:
+            if self._admission.running("check"):
+                quiet_at = now + _READING_SECONDS
+            elif now >= quiet_at:
+                return
+            await asyncio.sleep(0.05)
+
+    async def _drop_unread(self) -> None:
+        """A connection closes only once its output is sent, and uvicorn waits for every connection."""
+        unread_since: dict[asyncio.Transport, float] = {}
+        while True:
+            now = time.monotonic()
+            for transport in [connection.transport for connection in self.server_state.connections]:
+                if transport.get_write_buffer_size():
+                    waited = now - unread_since.setdefault(transport, now)
+                    if waited > _UNREAD_SECONDS or self.force_exit:
+                        transport.abort()
+            await asyncio.sleep(0.1)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -72,57 +72,10 @@ class Info(BaseModel):
     limits: ServerLimits = Field(description="Requests past these are refused.")
 
 
-class _FromClient(BaseModel):
-    # A client whose field was passed over would take it to have been obeyed.
+class FromClient(BaseModel):
+    # Unknown fields are refused, because a client would take an ignored field to have been obeyed.
     model_config = ConfigDict(extra="forbid", strict=True)
 
-
-class SessionOptions(_FromClient):
-    passive: bool = Field(
-        default=False, description="Ask for no head turns, for a person who cannot make them."
-    )
-
-
-class CheckGreeting(_FromClient):
-    token: str
-
-
-class StreamGreeting(_FromClient):
-    key: str = ""
-    face: Literal["all", "largest"] = "all"
-
-
-class OpenedSession(BaseModel):
-    """A session that waits for its browser."""
-
-    id: str = Field(description="For the backend alone: it reads the result.")
-    token: str = Field(description="For the browser: it serves one attempt at this session.")
-    expires_in: float = Field(description="Seconds in which the check must start.")
-
-
-class SessionState(BaseModel):
-    """How far a session has come. Accept only when `verdict` is `live`."""
-
-    status: Literal["waiting", "running", "done", "failed"] = Field(
-        description="`done` if the check came to its end, whatever the verdict."
-    )
-    passive: bool = Field(description="Whether the session was opened without head turns.")
-    verdict: Literal["live", "spoof", "no_face", "error"] | None = Field(
-        default=None, description="Null until the end, and `error` if the session failed."
-    )
-    reason: str | None = Field(default=None, description="Why the verdict is not `live`, in one line.")
-    code: str | None = Field(default=None, description="How the session failed, such as `disconnected`.")
-    score: float | None = Field(default=None, description="From 0 to 1; higher is live.")
-    threshold: float | None = Field(default=None, description="The lowest score that is accepted.")
-    hints: list[Hint] = Field(default=[], description="What the person could change for another try.")
-    prompts: list[str] = Field(default=[], description="The turns that the server chose, in order.")
-    model: str | None = Field(default=None, description="The SHA-256 of the model file.")
-    best_frame: str | None = Field(
-        default=None, description="The best frontal frame, for face matching: a JPEG in base64, not mirrored."
-    )
-
-
-SESSION_OPTIONS = {"content": {"application/json": {"schema": SessionOptions.model_json_schema()}}}
 
 # The form is read by hand, to keep it off the disk, so FastAPI cannot describe it.
 UPLOAD_FORM: dict[str, Any] = {

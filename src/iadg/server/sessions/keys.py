@@ -1,9 +1,10 @@
 """What follows from a session's id, and only in this direction.
 
     id ─→ token ─→ the name of its record in the store
+     │      └───→ the key that encrypts the backend's reference
      └──→ private key ─→ public key, which seals the result
 
-The backend holds the id and the browser the token. The store holds a name, a public key and a sealed result.
+The backend holds the id and the browser the token. The store holds neither.
 """
 
 import base64
@@ -11,6 +12,7 @@ import hmac
 import secrets
 
 from nacl.public import PrivateKey, PublicKey, SealedBox
+from nacl.secret import SecretBox
 
 
 class Keys:
@@ -30,6 +32,12 @@ class Keys:
 
     def unseal(self, sealed: str, session_id: str) -> bytes:
         return SealedBox(self._private_key(session_id)).decrypt(base64.b64decode(sealed))
+
+    def encrypt(self, text: str, token: str) -> str:
+        return SecretBox(self._derive("reference", token)).encrypt(text.encode()).hex()
+
+    def decrypt(self, encrypted: str, token: str) -> str:
+        return SecretBox(self._derive("reference", token)).decrypt(bytes.fromhex(encrypted)).decode()
 
     def _private_key(self, session_id: str) -> PrivateKey:
         return PrivateKey(self._derive("private key", session_id))

@@ -10,10 +10,13 @@ class Stored(NamedTuple):
 
 
 class Store(Protocol):
-    """Each call is atomic, and raises Ending("store_unavailable") if the store does not answer."""
+    """Each call is atomic, and raises SessionError("store_unavailable") if the store fails."""
 
     async def add(self, name: str, text: str, seconds: float, capacity: int) -> bool:
         """False if the store already holds `capacity` texts."""
+
+    async def has_room(self, capacity: int) -> bool:
+        """Whether `add` would succeed now."""
 
     async def get(self, name: str) -> Stored | None: ...
 
@@ -28,10 +31,12 @@ class MemoryStore:
         self._held: dict[str, tuple[str, asyncio.TimerHandle]] = {}
 
     async def add(self, name: str, text: str, seconds: float, capacity: int) -> bool:
-        if len(self._held) >= capacity:
-            return False
-        self._put(name, text, seconds)
-        return True
+        if has_room := await self.has_room(capacity):
+            self._put(name, text, seconds)
+        return has_room
+
+    async def has_room(self, capacity: int) -> bool:
+        return len(self._held) < capacity
 
     async def get(self, name: str) -> Stored | None:
         if name not in self._held:

@@ -1,5 +1,4 @@
 // Calls to the server, and the API key, which is held in memory only.
-import { byId } from "./dom.js";
 
 const PATIENCE_SECONDS = 30;
 const SMALL_UPLOAD_BYTES = 1e6;
@@ -7,9 +6,10 @@ const SMALL_UPLOAD_BYTES = 1e6;
 let key = "";
 
 export const failure = (reason) => ({ verdict: "error", reason });
+export const NEEDS_KEY = failure("Enter the API key above.");
 
 /** For an answer that is not this API's, and so comes from a proxy or gateway on the way. */
-function describeStranger(status) {
+function describeProxyAnswer(status) {
   if (status === 413) return "A proxy in front of the server refused the file as too large (HTTP 413).";
   if (status === 504) return "A proxy gave up waiting for the server (HTTP 504).";
   if (status === 502 || status === 503) return `A proxy could not get an answer from the server (HTTP ${status}).`;
@@ -27,22 +27,17 @@ function parse(text) {
 
 function interpret({ status, responseText }, expected) {
   const body = parse(responseText);
+  if (status === 204 && expected === null) return {};
   if ([200, 201].includes(status) && typeof body?.[expected] === "string") return body;
-  if (body?.verdict !== "error") return failure(describeStranger(status));
-  return status === 401 ? askForKey() : failure(body.reason);
-}
-
-export function askForKey() {
-  byId("key-form").hidden = false;
-  byId("key-problem").textContent = key ? "That key was not accepted." : "";
-  return failure("Enter the API key above.");
+  if (body?.verdict !== "error") return failure(describeProxyAnswer(status));
+  return status === 401 ? NEEDS_KEY : failure(body.reason);
 }
 
 /**
  * A good answer has the field `expected`. Gives up after `patience` seconds in which nothing was sent or answered:
  * unlike fetch, this sees an upload move.
  */
-function call(path, expected, { body, signal, patience = PATIENCE_SECONDS } = {}) {
+function call(path, expected, { body, method = body ? "POST" : "GET", signal, patience = PATIENCE_SECONDS } = {}) {
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve(failure("Cancelled."));
     const request = new XMLHttpRequest();
@@ -68,7 +63,7 @@ function call(path, expected, { body, signal, patience = PATIENCE_SECONDS } = {}
       resolve(request.status ? interpret(request, expected) : failure(problem));
     };
     signal?.addEventListener("abort", cancel);
-    request.open(body ? "POST" : "GET", path);
+    request.open(method, path);
     if (key) request.setRequestHeader("Authorization", `Bearer ${key}`);
     request.send(body);
     wait();
@@ -78,6 +73,7 @@ function call(path, expected, { body, signal, patience = PATIENCE_SECONDS } = {}
 export const describeServer = () => call("v1/info", "model");
 export const openSession = (options) => call("v1/sessions", "token", { body: JSON.stringify(options) });
 export const readSession = (id) => call(`v1/sessions/${id}`, "status");
+export const deleteSession = (id) => call(`v1/sessions/${id}`, null, { method: "DELETE" });
 export const streamGreeting = (face) => ({ key, face });
 
 export function predict(file, fields, options) {

@@ -31,7 +31,7 @@ function card(title, description, ...content) {
 function operationCard(path, method, { description, requestBody, responses, security }) {
   const answers = Object.entries(responses).map(([status, { content, description }]) => [
     status,
-    Object.values(content)[0].schema,
+    Object.values(content ?? {})[0]?.schema ?? {},
     description,
   ]);
   return card(
@@ -42,10 +42,19 @@ function operationCard(path, method, { description, requestBody, responses, secu
   );
 }
 
-const { paths, components } = await (await fetch("openapi.json")).json();
+const { paths, components, "x-socket-errors": errors } = await (await fetch("openapi.json")).json();
+const server = new URL(".", location).href;
 const key = components.securitySchemes ? ' -H "Authorization: Bearer KEY"' : "";
-byId("example").textContent = `curl${key} -F file=@me.jpg ${new URL("v1/predict", location)}`;
-document.querySelector("main").append(
+for (const example of document.querySelectorAll("pre")) {
+  example.textContent = example.textContent
+    .replaceAll("WS_SERVER/", server.replace(/^http/, "ws"))
+    .replaceAll("SERVER/", server)
+    .replaceAll("curl", `curl${key}`);
+}
+byId("errors").append(
+  ...Object.entries(errors).map(([code, reason]) => element("tr", element("td", element("code", code)), element("td", reason))),
+);
+byId("reference").append(
   ...Object.entries(paths).flatMap(([path, operations]) =>
     Object.entries(operations).map(([method, operation]) => operationCard(path, method, operation)),
   ),

@@ -1,14 +1,17 @@
 // Connects the controls to the server and the view.
-import { describeServer, openSession, predict, readSession, useKey } from "./api.js";
+import { NEEDS_KEY, deleteSession, describeServer, openSession, predict, readSession, useKey } from "./api.js";
 import { byId } from "./dom.js";
+import { textFor } from "./iadg-check.js";
 import { revealVerdict, showBlank, showGuidedCheck, showModel, showPicture, showResult } from "./view.js";
 import { watchCamera } from "./watching.js";
 
 const VIDEO_PATIENCE_SECONDS = 90;
+const READY = { verdict: "idle", reason: byId("reason").textContent };
 
 let activity = new AbortController();
 let chosenFile = null;
 let cameraOn = false;
+let keyAttempts = 0;
 
 const faceRule = () => (byId("largest").checked ? "largest" : "all");
 
@@ -62,11 +65,13 @@ function startGuidedCheck() {
   let session = null;
 
   check.getToken = async () => {
+    showResult(prompting);
     session = await openSession({ passive: byId("passive").checked });
     return session.token;
   };
   async function showOutcome() {
     const result = await readSession(session.id);
+    deleteSession(session.id);
     const bitmap = result.best_frame && (await decodeJpeg(result.best_frame));
     if (signal.aborted) return;
     if (bitmap) showPicture("The best frame", bitmap, bitmap);
@@ -76,10 +81,11 @@ function startGuidedCheck() {
     revealVerdict();
   }
   function showProblem({ detail: { code, reason } }) {
-    if (session?.id) readSession(session.id); // frees its place
-    showResult(code === "no_token" ? session : { verdict: "error", reason: reason === code ? "" : reason });
+    if (session?.id) deleteSession(session.id);
+    showResult(code === "no_token" ? session : { verdict: "error", reason: reason === code ? textFor(code) : reason });
     if (code === "no_token") revealVerdict();
   }
+  check.addEventListener("iadg-wait", () => showResult({ ...prompting, reason: textFor("waiting_note") }), { signal });
   check.addEventListener("iadg-start", () => showResult(prompting), { signal });
   check.addEventListener("iadg-done", showOutcome, { signal });
   check.addEventListener("iadg-error", showProblem, { signal });
@@ -91,13 +97,31 @@ function startGuidedCheck() {
 const stopCamera = () => begin({ verdict: "idle", reason: "The camera is off." });
 
 async function connect() {
+  const { signal } = activity;
   const info = await describeServer();
+  if (info.verdict !== "error") showModel(info);
+  else if (info === NEEDS_KEY) byId("key-form").hidden = false;
+  else if (!signal.aborted) showResult(info);
+}
+
+async function submitKey(event) {
+  event.preventDefault();
+  const attempt = ++keyAttempts;
+  byId("key-problem").textContent = "";
+  useKey(byId("key").value);
+  const info = await describeServer();
+  if (attempt !== keyAttempts) return;
   if (info.verdict === "error") {
-    if (!chosenFile && !cameraOn && byId("key-form").hidden) showResult(info);
-    return false;
+    byId("key-problem").textContent = info === NEEDS_KEY ? "That key was not accepted." : info.reason;
+    return;
   }
   showModel(info);
-  return true;
+  byId("key-form").hidden = true;
+  byId("key-form").reset();
+  byId("choose").focus();
+  // Whatever was started without the key has failed or is about to.
+  if (chosenFile) checkFile(chosenFile);
+  else begin(READY);
 }
 
 function checkFirst(files) {
@@ -112,14 +136,8 @@ byId("file").addEventListener("change", ({ target }) => {
 byId("toggle-camera").addEventListener("click", () => (cameraOn ? stopCamera() : startCamera()));
 byId("start-check").addEventListener("click", startGuidedCheck);
 byId("largest").addEventListener("change", () => (cameraOn ? startCamera() : chosenFile && checkFile(chosenFile)));
-byId("key-form").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  useKey(byId("key").value);
-  if (!(await connect())) return;
-  byId("key-form").hidden = true;
-  byId("choose").focus();
-  if (chosenFile) checkFile(chosenFile);
-});
+byId("key-form").addEventListener("submit", submitKey);
+byId("key").addEventListener("input", () => (byId("key-problem").textContent = ""));
 
 addEventListener("paste", (event) => checkFirst(event.clipboardData.files));
 addEventListener("dragover", (event) => {

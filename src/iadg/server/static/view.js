@@ -1,4 +1,5 @@
 // Draws the picture, its boxes and the verdict.
+import { NEEDS_KEY } from "./api.js";
 import { byId, element } from "./dom.js";
 import { textFor } from "./iadg-check.js";
 
@@ -64,6 +65,7 @@ function explain(verdict, faceCount) {
 
 /** Replaces everything that the last result left on screen. */
 export function showResult({ verdict, reason, warning, score = null, threshold: used = threshold, faces = [], hints = [] }) {
+  if (reason === NEEDS_KEY.reason) byId("key-form").hidden = false;
   showThreshold(used, score);
   byId("result").dataset.verdict = verdict;
   setText("verdict", TITLES[verdict]);

@@ -1,11 +1,21 @@
 // The free camera view: frames go to a stream, which gives each person a steady verdict.
-import { askForKey, failure, streamGreeting } from "./api.js";
-import { openCamera, pause, sendFrames, textFor } from "./iadg-check.js";
+import { NEEDS_KEY, failure, streamGreeting } from "./api.js";
+import { openCamera, pause, sendFrames, textFor, untilVisible } from "./iadg-check.js";
 import { revealVerdict, showCamera, showResult } from "./view.js";
 
 const VERDICT_LIFETIME_MS = 2000;
 const RETRY_INTERVAL_MS = 1000;
-const PASSING_PROBLEMS = ["connection_lost", "server_stopped", "stalled", "busy"];
+const TEMPORARY_PROBLEMS = [
+  "busy",
+  "camera_paused",
+  "connection_lost",
+  "offline",
+  "page_hidden",
+  "server_slow",
+  "server_stopped",
+  "server_unreachable",
+  "stalled",
+];
 const WAITING = { verdict: "waiting", reason: "Waiting for the camera or the server." };
 const REASONS = {
   spoof: "Someone in view has scored below the threshold.",
@@ -28,7 +38,7 @@ function summary({ people, hints }) {
 }
 
 function describe({ code, message }) {
-  if (code === "key_invalid") return askForKey();
+  if (code === "key_invalid") return NEEDS_KEY;
   return failure(code === message || code?.startsWith("camera_") ? textFor(code) : message);
 }
 
@@ -36,6 +46,7 @@ function describe({ code, message }) {
 export async function watchCamera(video, face, signal, onFailure) {
   const fail = (problem) => signal.aborted || onFailure(describe(problem));
   let expiry;
+  let mayBeRestarting = false;
   signal.addEventListener("abort", () => clearTimeout(expiry));
 
   function show(message) {
@@ -47,10 +58,13 @@ export async function watchCamera(video, face, signal, onFailure) {
   }
 
   async function reconnect(problem) {
-    if (!PASSING_PROBLEMS.includes(problem.code)) throw problem;
+    // A server that has just come back looks like a blocked socket, once.
+    if (!TEMPORARY_PROBLEMS.includes(problem.code) && !(problem.neverOpened && mayBeRestarting)) throw problem;
+    mayBeRestarting = problem.code !== "socket_blocked";
     clearTimeout(expiry);
-    showResult(describe(problem));
+    showResult(problem.code === "camera_paused" ? WAITING : describe(problem));
     await pause(RETRY_INTERVAL_MS);
+    await untilVisible();
   }
 
   try {

@@ -4,17 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from iadg.parallel import usable_cores
 
-T = TypeVar("T")
 
-
-class Workers:
+class UploadWorkers:
     """Used from the event loop alone, so the count needs no lock."""
 
     def __init__(self, places: int) -> None:
@@ -25,7 +22,8 @@ class Workers:
         _reuse_frame_buffers()
 
     @contextmanager
-    def place(self) -> Iterator[None]:
+    def reserve(self) -> Iterator[None]:
+        """Holds a place in the queue, or answers 503."""
         if self.held >= self._places:
             raise HTTPException(503, "the server is busy; try again shortly", {"Retry-After": "1"})
         self.held += 1
@@ -34,10 +32,10 @@ class Workers:
         finally:
             self.held -= 1
 
-    async def run(self, work: Callable[[], T], request: Request, large: bool = False) -> T:
+    async def run[T](self, work: Callable[[], T], request: Request, large: bool = False) -> T:
         """Does `work` in its turn, unless the client has left by then. The body must have been read.
 
-        Work that is `large` in memory has a line of its own, and is done one at a time.
+        Work that is `large` in memory has a queue of its own, and is done one at a time.
         """
         left = asyncio.ensure_future(request.receive())
 

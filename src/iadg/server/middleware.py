@@ -2,16 +2,15 @@
 
 import asyncio
 import contextlib
-import logging
 import time
-import traceback
 from collections.abc import Mapping
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from iadg.server.monitoring import Monitor
+from iadg.server.logs import log_fault
+from iadg.server.metrics import Metrics
 from iadg.server.schema import Failure
 
 _HEADERS = {
@@ -30,16 +29,10 @@ def failure(status: int, reason: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse(Failure(reason=reason).model_dump(), status, headers)
 
 
-def log_fault(error: Exception) -> None:
-    """Without the exception's own words, which could quote what the client sent."""
-    where = "".join(traceback.format_tb(error.__traceback__))
-    logging.getLogger(__name__).error("a request failed with %s\n%s", type(error).__name__, where)
-
-
-class Envelope:
-    def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
+class ResponseMiddleware:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
-        self._monitor = monitor
+        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -53,12 +46,12 @@ class Envelope:
                 await failure(503, "the server is stopping")(scope, receive, send)
             return
         except Exception as error:
-            log_fault(error)
+            log_fault(self._metrics, "server_fault", error)
             if exchange.status is None:
                 await failure(500, "the server failed")(scope, exchange.receive, exchange.send)
         route = getattr(scope.get("route"), "path", "other")
-        self._monitor.requests.labels(route, exchange.status).inc()
-        self._monitor.seconds.labels(route).observe(time.perf_counter() - began)
+        self._metrics.requests.labels(route, exchange.status).inc()
+        self._metrics.seconds.labels(route).observe(time.perf_counter() - began)
         await exchange.finish()
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from iadg.inference import Model, Result
 from iadg.media import Limits, holds_video, read_pictures
 from iadg.server.schema import Preview
-from iadg.server.uploads import Upload
+from iadg.server.uploads.form import Upload
 
 _LONGEST_SIDE = 1280
 

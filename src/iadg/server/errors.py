@@ -17,12 +17,20 @@ REASONS = {
     "disconnected": "the connection closed before the end",
     "server_stopped": "the server stopped before the end",
     "session_lost": "the store no longer holds the session",
+    "session_deleted": "the backend deleted the session",
+    "server_outdated": "a newer server opened the session; try again shortly",
     "store_unavailable": "the session store does not answer; try again shortly",
     "server_fault": "the server failed",
 }
 
 
-class Ending(Exception):
+# These leave a token unused, so the client may send it again.
+RETRYABLE = ("busy", "server_outdated", "store_unavailable")
+
+
+class SessionError(Exception):
+    """Ends a socket or a session with one of the codes in `REASONS`."""
+
     def __init__(self, code: str) -> None:
         super().__init__(REASONS[code])
         self.code = code

@@ -1,0 +1,1 @@
+"""The WebSockets that carry camera frames, for guided checks and for streams."""

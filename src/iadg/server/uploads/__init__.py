@@ -1,0 +1,1 @@
+"""Judging an uploaded picture or video."""
