@@ -91,7 +91,8 @@ def server(options: list[str]) -> Iterator[tuple[int, psutil.Process]]:
                     break
             else:
                 sys.exit("the server did not start")
-            Thread(target=sys.stderr.writelines, args=(process.stderr,), daemon=True).start()
+            notes = (line for line in process.stderr if '"session_ended"' not in line)
+            Thread(target=sys.stderr.writelines, args=(notes,), daemon=True).start()
             yield int(serving[1]), psutil.Process(process.pid)
         finally:
             process.terminate()

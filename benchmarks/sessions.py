@@ -1,13 +1,19 @@
-"""Guided checks at once, and memory over many sessions, against their targets. Exits with 1 on a miss."""
+"""Guided checks by visitors who follow the prompts, against their targets. Exits with 1 on a miss.
+
+The visitors are played from a recording of one person who faces the camera and turns to both sides.
+"""
 
 import argparse
 import asyncio
 import io
 import json
+import random
 import statistics
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,157 +25,211 @@ from serve import MEMORY_GROWTH, MEMORY_READINGS, report, server
 from websockets import ConnectionClosed
 from websockets.asyncio.client import ClientConnection, connect
 
-from iadg.inference.check.turns import SIDES
+from iadg.faces import find_faces
+from iadg.faces.head import find_head
+from iadg.media import Video
 
-sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
-import made_heads
-
-RATE = 10
-ANSWERED_SHARE = 0.9
-LATENCY_SECONDS = 0.3
-# A turn takes this many frames, and the sway repeats after this many.
-TURN_FRAMES, SWAYS = 6, 21
+# As in the web component.
+RATE, UNANSWERED_FRAMES, LONGEST_WAIT_SECONDS, PIXELS = 10, 3, 180, 640 * 480
+ANSWERED_SHARE, LATENCY_SECONDS = 0.9, 0.3
+STRAIGHT_DEGREES, TURN_DEGREES = 10, 35
+PARTS = ("rush", "load", "memory")
 
 
-class Camera:
-    """The simulated head as the web component would send it. It is encoded beforehand, to spare the cores."""
+class Recording:
+    """Ten frames a second, encoded beforehand to spare the cores, and where in them each pose is."""
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self._jpegs = {}
-        for pose in range(-TURN_FRAMES, TURN_FRAMES + 1):
-            yaw = made_heads.YAWS["turn_left"] * pose / TURN_FRAMES
-            for sway in range(SWAYS):
-                file = io.BytesIO()
-                Image.fromarray(made_heads.head(yaw, sway / RATE)).resize(size).save(file, "JPEG", quality=92)
-                self._jpegs[pose, sway] = file.getvalue()
+    def __init__(self, path: Path) -> None:
+        video, self.jpegs, yaws, head = Video(path), [], [], None
+        for frame in video.frames(video.evenly(round(RATE * video.duration))):
+            image, file = Image.fromarray(frame.pixels), io.BytesIO()
+            scale = min(1, (PIXELS / (image.width * image.height)) ** 0.5)
+            image = image.resize((round(image.width * scale), round(image.height * scale)), reducing_gap=2)
+            image.save(file, "JPEG", quality=92)
+            self.jpegs.append(file.getvalue())
+            pixels = np.asarray(image)
+            head = head and find_head(pixels, head.box, head.roll)
+            head = head or next((find_head(pixels, box, 0) for box in find_faces(pixels)), None)
+            yaws.append(head.yaw if head else np.nan)
+        self.turns = {"turn_left": int(np.nanargmax(yaws)), "turn_right": int(np.nanargmin(yaws))}
+        first, last = sorted(self.turns.values())
+        self.straight = [place for place in range(first, last) if abs(yaws[place]) < STRAIGHT_DEGREES]
+        if not self.straight or min(abs(yaws[first]), abs(yaws[last])) < TURN_DEGREES:
+            sys.exit(f"{path} must show a head that turns {TURN_DEGREES} degrees to each side")
 
-    def frame(self, pose: int, number: int) -> bytes:
-        return self._jpegs[pose, number % SWAYS]
+
+class Visitor:
+    """Plays the recording forwards or backwards, towards the pose that is asked for."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self.prompt = recording, None
+
+    def frames(self) -> Iterator[bytes]:
+        recording = self._recording
+        place = rest = recording.straight[0]
+        while True:
+            yield recording.jpegs[place]
+            if place == rest:
+                rest = random.choice([other for other in recording.straight if other != place] or [place])
+            place += int(np.sign(recording.turns.get(self.prompt, rest) - place))
 
 
 @dataclass
 class Tally:
     sent: int = 0
     latencies: list[float] = field(default_factory=list)
+    waits: list[float] = field(default_factory=list)
     endings: Counter[str] = field(default_factory=Counter)
 
+    def counts(self) -> str:
+        return ", ".join(f"{count} {ending}" for ending, count in self.endings.most_common())
 
-async def follow_prompts(link: ClientConnection, camera: Camera, tally: Tally) -> None:
-    """Sends frames on time whether or not they are answered, so that a slow server has to drop some."""
-    prompt, sent_at, answered = None, [], 0
+
+async def follow_prompts(link: ClientConnection, visitor: Visitor, tally: Tally) -> None:
+    """The camera runs in real time, so a frame that cannot be sent is lost, and counts as unanswered."""
+    sent_at, answered, skipped = [], 0, 0
 
     async def film() -> None:
-        pose, began = 0, time.perf_counter()
-        while True:
-            pose += int(np.sign(TURN_FRAMES * SIDES.get(prompt, 0) - pose))
-            sent_at.append(time.perf_counter())
-            try:
-                await link.send(camera.frame(pose, len(sent_at)))
-            except ConnectionClosed:
-                return
-            await asyncio.sleep(began + len(sent_at) / RATE - time.perf_counter())
+        nonlocal skipped
+        began = time.perf_counter()
+        with suppress(ConnectionClosed):
+            for number, jpeg in enumerate(visitor.frames(), 1):
+                if len(sent_at) - answered < UNANSWERED_FRAMES:
+                    sent_at.append(time.perf_counter())
+                    await link.send(jpeg)
+                else:
+                    skipped += 1
+                await asyncio.sleep(began + number / RATE - time.perf_counter())
 
     filming = asyncio.create_task(film())
-    while (step := json.loads(await link.recv()))["type"] == "step":
-        prompt, answered = step["prompt"], step["frame"]
-        tally.latencies.append(time.perf_counter() - sent_at[answered - 1])
+    with suppress(ConnectionClosed):
+        while (step := json.loads(await link.recv()))["type"] == "step":
+            visitor.prompt, answered = step["prompt"], step["frame"]
+            tally.latencies.append(time.perf_counter() - sent_at[answered - 1])
     filming.cancel()
-    tally.sent += answered
+    tally.sent += answered + skipped
 
 
-async def end_early(link: ClientConnection, camera: Camera, number: int) -> None:
+async def end_early(link: ClientConnection, recording: Recording, number: int) -> None:
     """After two frames, it sends one that is no picture or hangs up."""
-    for count in range(2):
-        await link.send(camera.frame(0, count))
+    for jpeg in recording.jpegs[:2]:
+        await link.send(jpeg)
         await link.recv()
     if number % 2:
         await link.send(b"no picture")
         await link.recv()
 
 
-async def session(
-    backend: httpx.AsyncClient, camera: Camera, tally: Tally, number: int | None = None
-) -> None:
-    """One with a `number` is for the memory figure: one in ten is a whole passive check."""
-    opened = (
-        (await backend.post("/v1/sessions", json={"passive": number is not None})).raise_for_status().json()
-    )
-    async with connect(f"ws://127.0.0.1:{backend.base_url.port}/v1/check", proxy=None) as link:
-        await link.send(json.dumps({"token": opened["token"]}))
-        if (ready := json.loads(await link.recv()))["type"] != "ready":
-            sys.exit(ready["reason"])
-        if number is None or number % 10 == 0:
-            await follow_prompts(link, camera, tally)
-        else:
-            await end_early(link, camera, number)
-    while not (state := (await backend.get(f"/v1/sessions/{opened['id']}")).json())["verdict"]:
-        await asyncio.sleep(0.01)
-    tally.endings[state["code"] or state["verdict"]] += 1
+@dataclass
+class Bench:
+    backend: httpx.AsyncClient
+    process: psutil.Process
+    recording: Recording
+    args: argparse.Namespace
+
+    async def session(self, tally: Tally, number: int | None = None) -> None:
+        """One with a `number` is for the memory figure, where only one in ten is a whole check."""
+        opened = (await self.backend.post("/v1/sessions")).raise_for_status().json()
+        path, began = f"/v1/sessions/{opened['id']}", time.perf_counter()
+        while True:
+            async with connect(f"ws://127.0.0.1:{self.backend.base_url.port}/v1/check", proxy=None) as link:
+                await link.send(json.dumps({"token": opened["token"]}))
+                first, waited = json.loads(await link.recv()), time.perf_counter() - began
+                if first["type"] == "ready":
+                    tally.waits.append(waited)
+                    if number is None or number % 10 == 0:
+                        await follow_prompts(link, Visitor(self.recording), tally)
+                    else:
+                        await end_early(link, self.recording, number)
+                    break
+            if "retry_after" not in first or waited > LONGEST_WAIT_SECONDS:
+                tally.endings[first["code"]] += 1
+                return
+            await asyncio.sleep(first["retry_after"] * (1 + random.random()))
+        while not (state := (await self.backend.get(path)).json())["verdict"]:
+            await asyncio.sleep(0.01)
+        await self.backend.delete(path)
+        reason = f" ({state['reason']})" if state["reason"] else ""
+        tally.endings[state["code"] or state["verdict"] + reason] += 1
+
+    async def rush(self) -> bool:
+        """Everyone arrives at a fresh server in the same moment."""
+        tally = Tally()
+        await asyncio.gather(*(self.session(tally) for _ in range(self.args.visitors)))
+        median, longest = np.percentile(tally.waits, [50, 100])
+        figures = (
+            f"{self.args.visitors} visitors at once: {tally.counts()}; "
+            f"half waited at most {median:.0f} s for their turn, and the last {longest:.0f} s"
+        )
+        return report("rush", figures, "all live", set(tally.endings) == {"live"})
+
+    async def load(self) -> bool:
+        """Each of `--checks` visitors takes one check after another."""
+        await self.session(Tally())  # loads the networks
+        checks, tally, began, spent = self.args.checks, Tally(), time.perf_counter(), self._cpu_seconds()
+
+        async def one_after_another(place: int) -> None:
+            await asyncio.sleep(3 * place / checks)
+            while time.perf_counter() < began + self.args.seconds:
+                await self.session(tally)
+
+        await asyncio.gather(*map(one_after_another, range(checks)))
+        milliseconds = 1000 * (self._cpu_seconds() - spent) / len(tally.latencies)
+        share, (median, slow) = len(tally.latencies) / tally.sent, np.percentile(tally.latencies, [50, 95])
+        delayed = sum(wait > 1 for wait in tally.waits)
+        figures = (
+            f"{checks} at once at {RATE} frames/s: {share:.1%} answered, in {1000 * median:.0f} ms "
+            f"(95% within {1000 * slow:.0f} ms); {milliseconds:.1f} ms of server CPU a frame; "
+            f"{delayed} had to wait; {tally.counts()}"
+        )
+        target = (
+            f"{ANSWERED_SHARE:.0%} answered, 95% within {1000 * LATENCY_SECONDS:.0f} ms, no wait, all live"
+        )
+        met = share >= ANSWERED_SHARE and slow <= LATENCY_SECONDS and not delayed
+        return report("checks", figures, target, met and set(tally.endings) == {"live"})
+
+    async def memory(self) -> bool:
+        tally, megabytes, numbers = Tally(), [], iter(range(self.args.sessions))
+
+        async def one_after_another() -> None:
+            for number in numbers:
+                await self.session(tally, number)
+                megabytes.append(self.process.memory_info().rss / 1e6)
+
+        await asyncio.gather(*(one_after_another() for _ in range(self.args.checks)))
+        # The first tenth fills the allocator's pools.
+        parts = np.array_split(megabytes, MEMORY_READINGS)
+        early, late = (statistics.median(np.concatenate(part)) for part in (parts[2:5], parts[-3:]))
+        figures = (
+            f"{early:.0f} MB early, {late:.0f} MB late, over {len(megabytes)} sessions: {tally.counts()}"
+        )
+        return report(
+            "memory", figures, f"under {MEMORY_GROWTH:.0%} growth", late < early * (1 + MEMORY_GROWTH)
+        )
+
+    def _cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
 
 
-def counts(tally: Tally) -> str:
-    return ", ".join(f"{count} {ending}" for ending, count in tally.endings.most_common())
-
-
-async def load(
-    backend: httpx.AsyncClient, process: psutil.Process, camera: Camera, args: argparse.Namespace
-) -> bool:
-    await session(backend, camera, Tally())  # loads the networks
-    tally, began, spent = Tally(), time.perf_counter(), sum(process.cpu_times()[:2])
-
-    async def one_after_another(place: int) -> None:
-        await asyncio.sleep(place / args.checks)
-        while time.perf_counter() < began + args.seconds:
-            await session(backend, camera, tally)
-
-    await asyncio.gather(*map(one_after_another, range(args.checks)))
-    milliseconds = 1000 * (sum(process.cpu_times()[:2]) - spent) / len(tally.latencies)
-    share, (median, slow) = len(tally.latencies) / tally.sent, np.percentile(tally.latencies, [50, 95])
-    figures = (
-        f"{args.checks} at once at {RATE} frames/s: {share:.1%} answered, in {1000 * median:.0f} ms "
-        f"(95% within {1000 * slow:.0f} ms); {milliseconds:.1f} ms of server CPU a frame; {counts(tally)}"
-    )
-    target = f"{ANSWERED_SHARE:.0%} answered, 95% within {1000 * LATENCY_SECONDS:.0f} ms, all live"
-    met = share >= ANSWERED_SHARE and slow <= LATENCY_SECONDS and set(tally.endings) == {"live"}
-    return report("checks", figures, target, met)
-
-
-async def memory(
-    backend: httpx.AsyncClient, process: psutil.Process, camera: Camera, args: argparse.Namespace
-) -> bool:
-    tally, megabytes, numbers = Tally(), [], iter(range(args.sessions))
-
-    async def one_after_another() -> None:
-        for number in numbers:
-            await session(backend, camera, tally, number)
-            megabytes.append(process.memory_info().rss / 1e6)
-
-    await asyncio.gather(*(one_after_another() for _ in range(args.checks)))
-    # The first tenth fills the allocator's pools.
-    parts = np.array_split(megabytes, MEMORY_READINGS)
-    early, late = (statistics.median(np.concatenate(part)) for part in (parts[2:5], parts[-3:]))
-    figures = f"{early:.0f} MB early, {late:.0f} MB late, over {args.sessions} sessions: {counts(tally)}"
-    return report("memory", figures, f"under {MEMORY_GROWTH:.0%} growth", late < early * (1 + MEMORY_GROWTH))
-
-
-async def measure(port: int, process: psutil.Process, args: argparse.Namespace) -> bool:
-    camera = Camera(tuple(args.size))
+async def measure(port: int, process: psutil.Process, recording: Recording, args: argparse.Namespace) -> bool:
     async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as backend:
-        return all([await part(backend, process, camera, args) for part in (load, memory)])
+        bench = Bench(backend, process, recording, args)
+        return all([await getattr(bench, part)() for part in args.parts])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recording", type=Path)
     parser.add_argument("--model", default="open")
-    parser.add_argument("--threshold", default="0.001", help="low, so that every check runs to its end")
-    parser.add_argument("--size", type=int, nargs=2, default=(640, 480), metavar=("WIDTH", "HEIGHT"))
-    parser.add_argument("--checks", type=int, default=20, help="at once")
-    parser.add_argument("--seconds", type=float, default=30, help="of checks at once")
-    parser.add_argument("--sessions", type=int, default=5000, help="for the memory figure; at least 20")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--visitors", type=int, default=40, help="in the rush")
+    parser.add_argument("--checks", type=int, default=20, help="at once, for the load and the memory")
+    parser.add_argument("--seconds", type=float, default=30, help="of load")
+    parser.add_argument("--sessions", type=int, default=2000, help="for the memory; at least 20")
     args = parser.parse_args()
-    options = ["--model", args.model, "--threshold", args.threshold, "--max-checks", str(2 * args.checks)]
-    with server(options) as (port, process):
-        met = asyncio.run(measure(port, process, args))
+    recording = Recording(args.recording)
+    with server(["--model", args.model]) as (port, process):
+        met = asyncio.run(measure(port, process, recording, args))
     sys.exit(not met)
 
 
