@@ -4,11 +4,16 @@ import platform
 import subprocess
 import sys
 
+import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 import iadg
+from iadg.inference import scorer
+from iadg.inference.convolutions import with_convolutions
 from iadg.parallel import ordered_map
+from iadg.runtime import Runner, core, openvino
 
 # The sum holds the GIL until the other thread has asked for it, and `map` gives no chance to hand it over.
 # So the first thread to read the tensor loses the GIL as soon as OpenVINO lets go of it.
@@ -86,3 +91,56 @@ def test_signals_still_arrive_after_models_were_freed(tiny_model):
     assert (
         subprocess.check_output([sys.executable, "-c", FREED_OUT_OF_ORDER, tiny_model]).strip() == b"handled"
     )
+
+
+def test_a_bundled_model_is_not_parsed_once_it_is_cached(monkeypatch):
+    first = scorer.Network("open")
+    monkeypatch.setattr(scorer, "core", None)
+    again = scorer.Network("open")
+    crops = np.random.default_rng(0).integers(0, 256, (2, *first.info.crop.shape), np.uint8)
+    assert (again.info, again.digest) == (first.info, first.digest)
+    assert np.array_equal(again.score_crops(crops), first.score_crops(crops))
+
+
+def negating(shape):
+    values = openvino.opset13.parameter(shape, np.float32)
+    return Runner(lambda: openvino.Model([openvino.opset13.negative(values)], [values]), None)
+
+
+def test_a_started_network_answers_for_its_own_input_even_after_a_block_that_failed():
+    run = negating([-1])
+    with pytest.raises(KeyError), run.started(np.float32([1, 2, 3])):
+        raise KeyError
+    with run.started(np.float32([4, 5])) as outputs:
+        (result,) = outputs()
+    assert run(np.float32([6, 7]))[0].tolist() == [-6, -7]
+    assert result.tolist() == [-4, -5]
+
+
+def test_an_input_of_the_wrong_shape_is_refused():
+    with pytest.raises(RuntimeError):
+        negating([3])(np.float32([1]))
+
+
+LINEAR_LAYER = """
+<ir_version: 9, opset_import: ["": 19]>
+layer (float[1, 5, 16] x) => (float[1, 5, 24] y) <float step = {0.02}, int8 zero = {-20}> {
+    levels = QuantizeLinear(x, step, zero)
+    rounded = DequantizeLinear(levels, step, zero)
+    weights = DequantizeLinear<axis = 1>(stored, scales, zeros)
+    y = MatMul(rounded, weights)
+}
+"""
+
+
+@pytest.mark.parametrize(("zero", "kind"), [(0, "Convolution"), (3, "MatMul")])
+def test_an_int8_linear_layer_computes_the_same_as_a_convolution(rng, zero, kind):
+    stored, scales = rng.integers(-60, 60, (16, 24), np.int8), rng.uniform(0.01, 0.02, 24).astype(np.float32)
+    model = onnx.parser.parse_model(LINEAR_LAYER)
+    for name, value in {"stored": stored, "scales": scales, "zeros": np.full(24, zero, np.int8)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    graph = with_convolutions(core.read_model(model.SerializeToString()))
+    assert {node.get_type_name() for node in graph.get_ops()} & {"Convolution", "MatMul"} == {kind}
+    x = rng.integers(-100, 100, (1, 5, 16)).astype(np.float32) * np.float32(0.02)
+    (y,) = scorer.compiled(graph, None, "float32")(x)
+    assert np.allclose(y, x @ ((stored - zero) * scales), atol=1e-3)

@@ -52,6 +52,9 @@ vars(openvino).setdefault("__getattr__", _import_converter)
 
 core = openvino.Core()
 
+# Raise it when iadg builds or compiles a graph differently, so that the cache does not serve the old one.
+_CACHE_VERSION = 1
+
 # OpenVINO builds its table of numpy types on first use, and lets go of the GIL while it holds the table's
 # lock. Two threads that got there together would wait for each other forever, so it is built here.
 openvino.Tensor(np.zeros(1, np.float32)).data  # noqa: B018
@@ -90,7 +93,7 @@ class Runner:
 
     def __call__(self, batch: np.ndarray) -> tuple[np.ndarray, ...]:
         with between_forks():
-            return self._request().infer([batch]).to_tuple()
+            return self._request_for(batch).infer().to_tuple()
 
     @contextmanager
     def started(self, batch: np.ndarray) -> Iterator[Callable[[], tuple[np.ndarray, ...]]]:
@@ -102,21 +105,26 @@ class Runner:
             yield lambda: self(batch)
             return
         with between_forks():
-            request = self._request()
+            request = self._request_for(batch)
 
             def outputs() -> tuple[np.ndarray, ...]:
                 request.wait()
                 return tuple(tensor.data.copy() for tensor in request.output_tensors)
 
             try:
-                request.start_async([batch])
+                request.start_async()
                 yield outputs
             finally:
                 request.wait()
 
-    def _request(self) -> Any:
+    def _request_for(self, batch: np.ndarray) -> Any:
+        """This thread's request, with the batch as its input. Passing it to `infer` takes 0.3 ms longer."""
         if not hasattr(self._local, "request"):
             self._local.request = self._compiled.create_infer_request()
+        tensor = self._local.request.get_input_tensor()
+        if tuple(tensor.shape) != batch.shape:
+            tensor.shape = batch.shape
+        tensor.data[...] = batch
         return self._local.request
 
 
@@ -129,6 +137,9 @@ def _new_core() -> Any:
     loader = threading.Thread(target=new.get_versions, args=["CPU"])
     loader.start()
     loader.join()
+    # Fusing operations into generated code doubles the time to load a transformer, and runs it no faster.
+    with suppress(RuntimeError):  # the setting is not documented
+        new.set_property("CPU", {"SNIPPETS_MODE": "DISABLE"})
     return new
 
 
@@ -147,7 +158,7 @@ def cached(key: object, make: Callable[[], bytes]) -> bytes:
 def _compile_once(core: Any, build: Callable[[], Any], digest: str, settings: dict[str, Any]) -> Any:
     """OpenVINO's own cache writes in place and checks no weights, so racing processes can spoil it unseen."""
     processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    key = digest, settings, processor, openvino.__version__
+    key = digest, settings, processor, openvino.__version__, _CACHE_VERSION
     if blob := _read_cached(key):
         with suppress(RuntimeError):
             return core.import_model(blob, "CPU", settings)

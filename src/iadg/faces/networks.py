@@ -20,8 +20,6 @@ FULL_RANGE_FILE = "face_detection_full_range_sparse.tflite"
 MESH_FILE = "face_landmark.tflite"
 # The edges of the full-range detector's input must be multiples of this.
 EDGE_MULTIPLE = 16
-# Raise it when the graphs that are built here change, so that the cache does not serve the old ones.
-_GRAPHS_VERSION = 1
 
 _loading = threading.Lock()
 _loaded: dict[tuple[str, tuple[int, ...] | None], Runner] = {}
@@ -52,7 +50,7 @@ def _network(file: str, shape: tuple[int, ...] | None, build: Callable[..., Any]
                 path = _model_path(file)
                 _loaded[file, shape] = Runner(
                     functools.partial(build, path, shape),
-                    f"{hashlib.sha256(path.read_bytes()).hexdigest()} {shape} {_GRAPHS_VERSION}",
+                    f"{hashlib.sha256(path.read_bytes()).hexdigest()} {shape}",
                     INFERENCE_PRECISION_HINT="f32",  # gives the same boxes on every processor
                     INFERENCE_NUM_THREADS=min(threads, usable_cores()),
                 )

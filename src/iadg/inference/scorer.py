@@ -10,6 +10,7 @@ import numpy as np
 
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
+from iadg.inference.convolutions import prefers_convolutions, with_convolutions
 from iadg.inference.modelfile import BUNDLED, METADATA_KEY, STAGE_PREFIXES, ModelInfo, model_path
 from iadg.runtime import Runner, cached, core, has_bfloat16, up_to
 
@@ -32,7 +33,7 @@ class Network:
         self.info = ModelInfo.from_json(metadata.decode(), self.path)
 
         def stage(prefix: str, precision: str) -> Runner:
-            name = kept_as and f"{kept_as} {prefix}"
+            name = kept_as and f"{kept_as} {prefix} {prefers_convolutions()}"
             return _runner(lambda: _stage(parsed()[0], self.info, prefix), name, precision)
 
         try:
@@ -70,7 +71,8 @@ def _stage(graph: Any, info: ModelInfo, prefix: str) -> Any:
     graph.reshape([1, *info.crop.shape])
     if [list(output.shape) for output in graph.outputs] not in ([[1]], [[1, 1]]):
         raise RuntimeError("not one score")
-    return up_to(graph, f"{prefix}score") if prefix else graph
+    stage = up_to(graph, f"{prefix}score") if prefix else graph
+    return with_convolutions(stage) if prefers_convolutions() else stage
 
 
 def compiled(graph: Any, kept_as: str | None, precision: str) -> Runner:
