@@ -247,7 +247,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of recordings")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--trials", type=int, default=4, help="the least for each person in each cell")
+    parser.add_argument("--trials", type=int, default=3, help="the least for each person in each cell")
     arguments = parser.parse_args()
     whole = {name: load(arguments.data / name) for name in PEOPLE}
     people = {name: recording.facing() for name, recording in whole.items()}

@@ -68,13 +68,16 @@ def fit_response(measured: np.ndarray, shown: np.ndarray, odds: float, lag: floa
 
 
 def _slopes(measured: np.ndarray, shown: np.ndarray) -> tuple[list[float], list[float]]:
-    """Each reading's slope against the screen, and its standard error, with less weight on outliers."""
-    products, sizes = np.einsum("kra,ka->rk", measured, shown), (shown**2).sum(1)
-    weights = np.ones_like(products)
+    """Each reading's slope against the screen, and its standard error.
+
+    Outliers count for less, and so does a noisy axis of chroma, as blue is on a face that has little of it.
+    """
+    shown, count = shown[:, None], len(shown)
+    weights = np.ones_like(measured)
     for _ in range(3):
-        total = weights @ sizes
-        slopes = (weights * products).sum(1) / total
-        misses = ((measured - slopes[:, None] * shown[:, None]) ** 2).sum(2).T
-        variances = (weights**2 * misses) @ sizes / 2 / total**2 * len(sizes) / (len(sizes) - 1)
-        weights = 1 / (1 + misses / (4 * np.sort(misses)[:, [len(sizes) // 2]] + 1e-12))
+        shares = weights * shown / (weights * shown**2).sum((0, 2))[:, None]
+        slopes = (shares * measured).sum((0, 2))
+        misses = (measured - slopes[:, None] * shown) ** 2
+        weights = 1 / (misses.mean(0) + misses.mean(2, keepdims=True) / 4 + 1e-12)
+    variances = (shares**2 * misses).sum((0, 2)) * count / (count - 2)
     return slopes.tolist(), np.sqrt(variances).tolist()
