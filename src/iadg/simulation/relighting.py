@@ -68,7 +68,7 @@ class Relighter:
         shading = _shading(pixels.shape, face, lighting.side_light)
         # The screen's light is the same on both cheeks, so it counts for more on the darker one.
         share = _mask(pixels.shape, face, lighting) * shading ** (1 - _GAMMA)
-        scene = pixels.astype(np.float32)
+        scene: np.ndarray = pixels.astype(np.float32)
         added = _spread(share[..., None] * light, pixels.shape)
         if lighting.surface == "skin":
             added *= scene

@@ -14,7 +14,7 @@ from iadg.inference.check.light.evidence import ODDS, Evidence
 from iadg.inference.check.light.meter import READING_SHAPE, Meter
 from iadg.inference.check.light.response import LightResponse
 from iadg.inference.check.light.timing import LAG_BANDS
-from iadg.inference.temporal.sampler import checked_seconds
+from iadg.inference.temporal.clock import checked_seconds
 
 type LightOutcome = Literal["undecided", "passed", "not_seen", "flat"]
 
