@@ -15,19 +15,17 @@ from importlib.util import decode_source
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
-
-T = TypeVar("T")
 
 _MAX_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """It carries its source, so a worker that is sent one does not need the file."""
+    """A plugin file's path and text. A worker that is sent one does not need the file."""
 
     path: str = field(compare=False)
     source: bytes = field(repr=False)
@@ -80,7 +78,7 @@ class Plugin:
             linecache.cache[self.path] = len(self.source), None, lines, self.path
             exec(code, vars(module))
         except (Exception, SystemExit) as error:
-            raise UsageError(_blame(error) or f"{self.path}: {_described(error)}") from error
+            raise UsageError(_located_in_plugin(error) or f"{self.path}: {_described(error)}") from error
         if not _added[self]:
             raise UsageError(
                 f"{self.path} adds no method, backbone or reader; a Method needs a `name` of its own"
@@ -103,7 +101,17 @@ _loading: list[Plugin] = []
 
 
 def load_plugins(plugins: StrPath | Iterable[StrPath | Plugin] | None) -> tuple[Plugin, ...]:
-    """Makes these, and no others, the plugins of this process."""
+    """Runs plugin files, as `--plugin` does, and unloads any others that this process had.
+
+    Args:
+        plugins: One Python file or several. None unloads all.
+
+    Returns:
+        The plugins that are now loaded.
+
+    Raises:
+        UsageError: A file is missing, fails, adds nothing, or takes a name that is in use.
+    """
     named = [plugins] if isinstance(plugins, str | PathLike) else plugins or ()
     wanted = tuple(dict.fromkeys(item if isinstance(item, Plugin) else Plugin.read(item) for item in named))
     with _lock:
@@ -115,7 +123,7 @@ def load_plugins(plugins: StrPath | Iterable[StrPath | Plugin] | None) -> tuple[
 
 
 def loaded_plugins() -> tuple[Plugin, ...]:
-    """What to hand to `load_plugins` in a worker."""
+    """The plugins of this process, to hand to `load_plugins` in a worker."""
     return tuple(_added)
 
 
@@ -137,7 +145,7 @@ def plugin_behind(registry: Mapping[str, Any], name: str) -> Plugin | None:
 
 
 def require_plugins(needed: Iterable[Mapping[str, str]], run: StrPath, edited_ok: bool = False) -> None:
-    """`needed` is what a run recorded: each plugin's name and digest."""
+    """Raises UsageError unless the plugins that a run recorded, by name and digest, are loaded."""
     for record in needed:
         if any(plugin.digest == record["digest"] for plugin in _added):
             continue
@@ -158,12 +166,12 @@ def plugin_errors() -> Iterator[None]:
     except IadgError, MemoryError, BrokenPipeError:
         raise
     except Exception as error:
-        if (message := _blame(error)) is None:
+        if (message := _located_in_plugin(error)) is None:
             raise
         raise IadgError(message) from error
 
 
-def _blame(error: BaseException) -> str | None:
+def _located_in_plugin(error: BaseException) -> str | None:
     paths = {plugin.path for plugin in _added}
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:

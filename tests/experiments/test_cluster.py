@@ -132,7 +132,7 @@ def test_ctrl_c_stops_the_run_on_the_cluster(own, cameras, tmp_path, tiny):
 def test_a_run_without_training_steps_can_be_stopped(cameras, tmp_path, executed):
     benchmark(cameras[:2], tmp_path, "shortcuts", targets="phone")
     with pytest.raises(ZeroDivisionError):
-        execution.execute(executed[0], execution.Kept(), lambda: 1 / 0)
+        execution.execute(executed[0], execution.RunCache(), lambda: 1 / 0)
 
 
 def test_a_run_waits_for_its_other_writer_and_takes_that_result(cameras, tmp_path, executed):
@@ -148,7 +148,7 @@ def test_a_run_waits_for_its_other_writer_and_takes_that_result(cameras, tmp_pat
             result.rename(run.folder / "result.json")
             other.release()
 
-    assert execution.attempt(run, execution.Kept(), finish_elsewhere) == run.load()
+    assert execution.finish_run(run, execution.RunCache(), finish_elsewhere) == run.load()
     assert (len(asked), len(executed)) == (2, 1)
 
 
@@ -156,8 +156,8 @@ def test_a_run_waits_for_its_other_writer_and_takes_that_result(cameras, tmp_pat
     ("change", "message"), [({"code": "other"}, "not the same"), ({"token": "other"}, "does not share")]
 )
 def test_a_worker_that_differs_is_refused(own, cameras, tmp_path, monkeypatch, change, message):
-    check = worker._check_terms
-    monkeypatch.setattr(worker, "_check_terms", lambda terms: check(replace(terms, **change)))
+    check = worker._check_requirements
+    monkeypatch.setattr(worker, "_check_requirements", lambda wanted: check(replace(wanted, **change)))
     with pytest.raises(UsageError, match=rf"the worker tcp://127\.0\.0\.1.*{message}"):
         benchmark(cameras[:2], tmp_path, "shortcuts", scheduler=own.scheduler_address)
 

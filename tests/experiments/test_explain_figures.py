@@ -13,7 +13,7 @@ from iadg.errors import IadgError
 from iadg.experiments.demo import simulate_domains
 from iadg.experiments.explain.curves import parts_figure
 from iadg.experiments.explain.explaining import FIGURES
-from iadg.experiments.explain.findings import examine
+from iadg.experiments.explain.figure_data import examine
 from iadg.experiments.explain.maps import covariance_figure, depth_figure
 from iadg.experiments.explain.sampling import sample_frames
 from iadg.experiments.explain.scatter import features_figure, styles_figure

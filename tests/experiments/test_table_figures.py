@@ -12,8 +12,8 @@ from PIL import Image
 from iadg.datasets import open_data, prepare
 from iadg.errors import printable
 from iadg.evaluation.scoring import pairs_of
-from iadg.experiments.runs.outcomes import convergence, target_figures
-from iadg.experiments.runs.probes import Probe, colour_texture
+from iadg.experiments.runs.figures import convergence, target_figures
+from iadg.experiments.runs.linear_baselines import LinearBaseline, colour_texture
 from iadg.experiments.tables.formats import html, latex, markdown, write_formats
 from iadg.experiments.tables.tabulating import Cell, Row, Section, Table
 from iadg.metrics import Scores
@@ -118,9 +118,9 @@ def test_the_shortcut_probe_measures_light_and_the_size_in_the_frame(portrait, t
         picture.save(tmp_path / "data" / label / "face.jpg")
     for _ in range(2):  # the second time from the journal
         prepare(tmp_path / "data", tmp_path / "prepared")
-        pairs, probe = pairs_of([open_data(tmp_path / "prepared")]), Probe("shortcuts", 0, 0)
-        small, large = probe.features(pairs)
+        pairs, baseline = pairs_of([open_data(tmp_path / "prepared")]), LinearBaseline("shortcuts", 0, 0)
+        small, large = baseline.features(pairs)
         assert large[0] / small[0] == pytest.approx(0.5, rel=0.1)
         assert np.exp(large[1] - small[1]) == pytest.approx(5, rel=0.1)
-    live, spoof = probe.fit(pairs)(pairs)
+    live, spoof = baseline.fit(pairs)(pairs)
     assert live > 0.5 > spoof

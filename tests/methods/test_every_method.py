@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from iadg.errors import IadgError, UsageError
-from iadg.methods import METHODS, Method
+from iadg.methods.base import METHODS, Method
 from iadg.methods.distillation import Distillation
 from iadg.methods.iadg import IADG
 from iadg.nn import ranks
@@ -119,8 +119,8 @@ def test_a_program_cannot_take_the_name_of_another_method():
 def test_distillation_adds_to_any_method_and_stores_it_under_its_own_names(batch):
     settings = {"backbone": "test_resnet", "weights": "none", "probe_share": 0.5, "teacher_features": 2}
     plain = trainer_for("ssdg", **settings)
-    taught = Trainer(plain.network, plain.recipe, sources=2, lesson_size=3)
-    losses, _ = stepped(taught, replace(batch, lessons=torch.full((6, 3), 3.0)))
+    taught = Trainer(plain.network, plain.recipe, sources=2, teacher_feature_dim=3)
+    losses, _ = stepped(taught, replace(batch, teacher_features=torch.full((6, 3), 3.0)))
     assert isinstance(taught.method, Distillation) and losses["triplet"] > 0
     # The translation starts with only its small bias.
     assert losses["imitation"].item() == pytest.approx(2 * 9, rel=0.1)

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from iadg.methods import Batch
+from iadg.methods.batch import Batch
 from iadg.nn.aiaw import covariance
 from iadg.nn.backbones import Backbone, Features
 from iadg.nn.dkg import KERNELS

@@ -98,9 +98,9 @@ def gradient_at(network, batch, domains, shift=None):
     return torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights, materialize_grads=True)])
 
 
-@pytest.mark.parametrize(("progress", "ascents"), [(0.05, None), (0.1, None), (0.1, 1)])
-def test_gacfas_adds_the_gradients_at_each_domains_peak(batch, progress, ascents):
-    trainer = trainer_for("gacfas", contrast_weight=0, gamma=0.01, ascents=ascents)
+@pytest.mark.parametrize(("progress", "ascent_sources"), [(0.05, None), (0.1, None), (0.1, 1)])
+def test_gacfas_adds_the_gradients_at_each_domains_peak(batch, progress, ascent_sources):
+    trainer = trainer_for("gacfas", contrast_weight=0, gamma=0.01, ascent_sources=ascent_sources)
     network, before = trainer.network, copy.deepcopy(trainer.network.state_dict())
     sizes = torch.cat(
         [(w.abs() if "weight" in name else w**0).detach().flatten() for name, w in network.named_parameters()]
@@ -110,7 +110,7 @@ def test_gacfas_adds_the_gradients_at_each_domains_peak(batch, progress, ascents
         own = gradient_at(network, batch, (domain,))
         ascent = 0.1 * sizes**2 * own / (sizes * own).norm()
         peaks.append(gradient_at(network, batch, (0, 1), ascent - 0.01 * common))
-    allowed = [common + peak for peak in peaks] if ascents else [common + sum(peaks) / 2]
+    allowed = [common + peak for peak in peaks] if ascent_sources else [common + sum(peaks) / 2]
 
     trainer.optimizer.step = trainer.optimizer.zero_grad = lambda: None
     trainer.step(batch, progress)

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 import iadg
 from iadg.datasets import open_data
 from iadg.errors import UsageError
-from iadg.methods import Batch
+from iadg.methods.batch import Batch
 from iadg.training import train
 from iadg.training.assembly import build_network
 from iadg.training.data.batches import Batches

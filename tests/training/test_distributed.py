@@ -14,11 +14,12 @@ import torch
 import iadg
 from iadg.cli import app
 from iadg.errors import UsageError
-from iadg.methods import METHODS, Batch
+from iadg.methods.base import METHODS
+from iadg.methods.batch import Batch
 from iadg.nn import ranks
 from iadg.training import train
 from iadg.training.assembly import build_network
-from iadg.training.loop.distributed import teamwork
+from iadg.training.loop.distributed import process_group
 from iadg.training.loop.trainer import Trainer
 from iadg.training.recipes.recipe import load_recipe
 from iadg.training.runs.checkpoint import Checkpoint
@@ -72,7 +73,7 @@ def train_arguments(data, out, settings):
 def one_rank(folder, *domains):
     """Takes steps, then trains on other data than its peer, then into a folder that is not ours."""
     rank = int(os.environ["RANK"])
-    with teamwork("cpu", 8):
+    with process_group("cpu", 8):
         results = {case: two_steps(settings) for case, settings in CASES.items()}
         with pytest.raises(UsageError) as refusal:
             train([domains[rank]], Path(folder, "run"), "narrow", SMALL)
@@ -147,7 +148,7 @@ def test_ranks_with_different_data_are_refused(both_ranks):
 
 def test_a_batch_that_cannot_be_shared_out_is_refused(monkeypatch):
     monkeypatch.setattr(ranks, "count", lambda: 4)
-    with pytest.raises(UsageError, match="multiple of 4"), teamwork("cpu", 30):
+    with pytest.raises(UsageError, match="multiple of 4"), process_group("cpu", 30):
         pass
 
 

@@ -71,7 +71,9 @@ def test_draws_of_one_identity_give_one_example_whatever_else_is_trained_on(pair
 
 def test_the_target_mixes_the_smoothed_label_with_the_teachers_score(pairs, tiny_model):
     recipe, teacher = (
-        load_recipe("paper", {"label_smoothing": 0.2, "teacher": str(tiny_model), "teacher_share": 0.25}),
+        load_recipe(
+            "paper", {"label_smoothing": 0.2, "teacher": str(tiny_model), "teacher_score_weight": 0.25}
+        ),
         Network(tiny_model),
     )
     opinion = teacher.score_crops(np.stack(list(plain_crops(pairs[:1], teacher.info.crop))))[0]

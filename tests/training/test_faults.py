@@ -12,9 +12,9 @@ import pytest
 import torch
 from run_files import read_log, same_weights
 
-from iadg.datasets import open_for_training
 from iadg.errors import IadgError
 from iadg.training import train
+from iadg.training.loop.distributed import process_group
 from iadg.training.loop.trainer import Trainer
 from iadg.training.runs.checkpoint import Checkpoint
 
@@ -85,12 +85,12 @@ def test_a_fine_tuning_stopped_in_its_first_epoch_resumes_from_its_parent(run, d
     assert Checkpoint.load(broken).provenance == Checkpoint.load(whole).provenance
 
 
-def test_a_run_that_appears_while_the_data_is_prepared_is_kept(run, domains, quick, tmp_path, monkeypatch):
+def test_a_run_that_appears_before_the_folder_is_held_is_kept(run, domains, quick, tmp_path, monkeypatch):
     def slowly(*arguments):
         shutil.copytree(run, tmp_path, dirs_exist_ok=True)
-        return open_for_training(*arguments)
+        return process_group(*arguments)
 
-    monkeypatch.setattr("iadg.training.run.open_for_training", slowly)
+    monkeypatch.setattr("iadg.training.run.process_group", slowly)
     with pytest.raises(IadgError, match="another `iadg train` has written"):
         train(domains[:2], tmp_path, "narrow", quick | {"seed": 1})
     assert same_weights(run, tmp_path)

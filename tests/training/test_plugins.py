@@ -10,7 +10,7 @@ import pytest
 
 from iadg.datasets.readers.official import READERS
 from iadg.errors import IadgError, UsageError
-from iadg.methods import METHODS
+from iadg.methods.base import METHODS
 from iadg.plugins import load_plugins
 from iadg.training import train
 from iadg.training.recipes.recipe import load_recipe
@@ -95,7 +95,7 @@ assert load_recipe("narrow").plugins == () and load_recipe({str(RECIPE)!r}).plug
 
 def test_a_recipe_depends_on_just_the_plugins_that_it_uses(tmp_path):
     (child := tmp_path / "child.py").write_text(
-        "from iadg.methods import METHODS\nclass Child(METHODS['live_centre']):\n    name = 'child'\n"
+        "from iadg.methods.base import METHODS\nclass Child(METHODS['live_centre']):\n    name = 'child'\n"
     )
     method, backbone, _, own = load_plugins(
         [PLUGIN, EXAMPLES / "own_backbone.py", EXAMPLES / "own_dataset.py", child]

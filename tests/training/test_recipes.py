@@ -5,8 +5,11 @@ from unittest import mock
 import pytest
 
 from iadg.errors import UsageError
-from iadg.methods import METHODS, Mark, Method, Settings
-from iadg.training.recipes.recipe import PACKAGED, load_recipe, parse_overrides
+from iadg.methods.base import METHODS, Method
+from iadg.methods.settings import Mark, Settings
+from iadg.migrations.recipe import as_first_written
+from iadg.training.recipes.files import PACKAGED, parse_overrides
+from iadg.training.recipes.recipe import load_recipe
 
 
 def test_the_paper_recipe_is_the_papers():
@@ -63,14 +66,48 @@ def test_a_wrong_setting_gets_one_line(setting, message):
     [("accurate", "7960d0e9"), ("frozen", "26a4840b"), ("narrow", "56172460"), ("ssdg", "0878c0f5")],
 )
 def test_finished_benchmark_runs_keep_their_settings(name, key):
-    """A new key needs Mark.ADDED, and a default that changes nothing."""
-    text = json.dumps(load_recipe(name).deciding_keys(), sort_keys=True)
+    """A new key must be listed in migrations/recipe.py, with the value that changes nothing."""
+    text = json.dumps(as_first_written(load_recipe(name).deciding_keys()), sort_keys=True)
     assert hashlib.sha256(text.encode()).hexdigest()[:8] == key
 
 
 def test_alignment_still_chooses_the_method():
     assert load_recipe("binary", {"alignment": "SSDG", "name": "ssdg"}) == load_recipe("ssdg")
     assert load_recipe("ssdg", {"alignment": "none", "name": "binary"}) == load_recipe("binary")
+
+
+@pytest.mark.parametrize(
+    ("base", "old", "new", "value"),
+    [
+        ("accurate", "trunk_pace", "backbone_lr_scale", 0.5),
+        ("tune", "probe_decay", "probe_weight_decay", 3),
+        ("fast", "teacher_share", "teacher_score_weight", 0.1),
+        ("fast", "teacher_rate", "teacher_sample_rate", 0.1),
+        ("frozen", "summary", "probe_input", "mean"),
+        ("frozen", "variants", "augmented_copies", 2),
+        ("acting", "mask_memory", "mask_momentum", 0.1),
+        ("safas", "pull", "head_alignment", 0.1),
+        ("safas", "pull_after", "head_alignment_start", 0.5),
+        ("gacfas", "ascend_after", "ascent_start", 0.5),
+        ("gacfas", "ascents", "ascent_sources", 1),
+    ],
+)
+def test_a_renamed_key_is_still_understood_in_files_and_overrides(tmp_path, base, old, new, value):
+    (path := tmp_path / "mine.yaml").write_text(f"base: {base}\n{old}: {value}\nauxiliary_heads: false")
+    assert getattr(load_recipe(path), new) == getattr(load_recipe(base, {old: value}), new) == value
+    assert as_first_written(load_recipe(path).deciding_keys())[old] == value
+
+
+def test_a_plugins_setting_may_have_a_name_that_iadg_gave_up():
+    with mock.patch.dict(METHODS):
+
+        class Mine(Method):
+            name = "mine"
+
+            class Settings(Settings):
+                pull: float = 0
+
+        assert load_recipe("paper", {"method": "mine", "pull": 2}).pull == 2
 
 
 def test_another_method_leaves_the_first_ones_settings_behind():

@@ -1,8 +1,11 @@
 """`iadg benchmark` and `iadg ablate`."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -61,6 +64,59 @@ DeployableOnly = Annotated[
 ]
 
 
+def _setup(
+    sources: Sources = None,
+    targets: Targets = None,
+    folds: Folds = None,
+    extra: Extra = None,
+    splits: Splits = SplitsChoice.train_test,
+    seeds: Seeds = 1,
+    level: Level = LevelChoice.video,
+    reference: Reference = None,
+    deployable_only: DeployableOnly = False,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    layout: options.Layout = None,
+    live_label: options.LiveLabel = None,
+    frames: options.Frames = 16,
+    plugins: options.Plugins = None,
+) -> dict[str, Any]:
+    """Declares the options of both commands, and turns them into the library's keywords."""
+    require_extra("train")
+    load_plugins(plugins)
+    from iadg.datasets import DataOptions
+
+    return {
+        "sources": sources or (),
+        "targets": targets or (),
+        "folds": folds,
+        "extra": extra or (),
+        "splits": splits.value,
+        "seeds": seeds,
+        "level": level.value,
+        "reference": reference,
+        "deployable_only": deployable_only,
+        "jobs": jobs,
+        "scheduler": scheduler,
+        "options": DataOptions(layout, None, live_label, frames),
+    }
+
+
+def _with_setup(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the parameters of `_setup` in the place of the command's last one, `**setup`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = inspect.signature(_setup).parameters
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        setup = _setup(**{name: arguments.pop(name) for name in shared})
+        command(**arguments, **setup)
+
+    vars(run)["__signature__"] = inspect.Signature([*own, *shared.values()])
+    return run
+
+
+@_with_setup
 def benchmark(
     data: options.Data,
     out: Out,
@@ -84,31 +140,15 @@ def benchmark(
     face: Annotated[
         options.FaceChoice | None, typer.Option("--face", help="With --as-predict. Default: all.")
     ] = None,
+    room: options.Room = None,
     protocol: Annotated[
         str, typer.Option("--protocol", help="leave-one-out, limited, oulu, or oulu-1 to oulu-4.")
     ] = "leave-one-out",
-    sources: Sources = None,
-    targets: Targets = None,
-    folds: Folds = None,
-    extra: Extra = None,
-    splits: Splits = SplitsChoice.train_test,
-    seeds: Seeds = 1,
-    level: Level = LevelChoice.video,
-    reference: Reference = None,
-    deployable_only: DeployableOnly = False,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
-    layout: options.Layout = None,
-    live_label: options.LiveLabel = None,
-    frames: options.Frames = 16,
-    plugins: options.Plugins = None,
+    **setup: Any,
 ) -> None:
     """Compare methods on datasets that they were not trained on."""
-    require_extra("train")
-    load_plugins(plugins)
-    from iadg.datasets import DataOptions
     from iadg.experiments import benchmarking
-    from iadg.training.recipes.recipe import parse_overrides
+    from iadg.training.recipes.files import parse_overrides
 
     table = benchmarking.benchmark(
         data,
@@ -118,23 +158,14 @@ def benchmark(
         models=models or (),
         as_predict=as_predict,
         face=face and face.value,
+        room=room,
         protocol=protocol,
-        sources=sources or (),
-        targets=targets or (),
-        folds=folds,
-        extra=extra or (),
-        splits=splits.value,
-        seeds=seeds,
-        level=level.value,
-        reference=reference,
-        deployable_only=deployable_only,
-        jobs=jobs,
-        scheduler=scheduler,
-        options=DataOptions(layout, None, live_label, frames),
+        **setup,
     )
     _show(table, out)
 
 
+@_with_setup
 def ablate(
     data: options.Data,
     out: Out,
@@ -146,49 +177,15 @@ def ablate(
     ] = None,
     recipe: options.Recipe = None,
     settings: options.Settings = None,
-    sources: Sources = None,
-    targets: Targets = None,
-    folds: Folds = None,
-    extra: Extra = None,
-    splits: Splits = SplitsChoice.train_test,
-    seeds: Seeds = 1,
-    level: Level = LevelChoice.video,
-    reference: Reference = None,
-    deployable_only: DeployableOnly = False,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
-    layout: options.Layout = None,
-    live_label: options.LiveLabel = None,
-    frames: options.Frames = 16,
-    plugins: options.Plugins = None,
+    **setup: Any,
 ) -> None:
     """Run the paper's ablations, Tables 3 to 7."""
-    require_extra("train")
-    load_plugins(plugins)
-    from iadg.datasets import DataOptions
     from iadg.experiments import benchmarking
     from iadg.experiments.tables import paper
-    from iadg.training.recipes.recipe import parse_overrides
+    from iadg.training.recipes.files import parse_overrides
 
-    for table in benchmarking.ablate(
-        data,
-        out,
-        tables or list(paper.ABLATIONS),
-        recipe or "paper",
-        parse_overrides(settings or []),
-        sources=sources or (),
-        targets=targets or (),
-        folds=folds,
-        extra=extra or (),
-        splits=splits.value,
-        seeds=seeds,
-        level=level.value,
-        reference=reference,
-        deployable_only=deployable_only,
-        jobs=jobs,
-        scheduler=scheduler,
-        options=DataOptions(layout, None, live_label, frames),
-    ):
+    numbers, overrides = tables or list(paper.ABLATIONS), parse_overrides(settings or [])
+    for table in benchmarking.ablate(data, out, numbers, recipe or "paper", overrides, **setup):
         _show(table, out)
 
 

@@ -1,7 +1,6 @@
 """`iadg train`."""
 
 import json
-import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +22,9 @@ def train(
         Path | None,
         typer.Option("--from", metavar="MODEL", help="Fine-tune `open`, `default`, a model file or a run."),
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue an interrupted run, with the settings that it had.")
+    ] = False,
     layout: options.Layout = None,
     protocol: options.Protocol = None,
     live_label: options.LiveLabel = None,
@@ -36,13 +37,9 @@ def train(
     from iadg import training
     from iadg.datasets import DataOptions
     from iadg.training.finetuning.comparison import as_table
-    from iadg.training.recipes.recipe import parse_overrides
+    from iadg.training.recipes.files import parse_overrides
     from iadg.training.runs.folder import COMPARISON
 
-    if resume and not out.exists():
-        logging.getLogger(__name__).warning(
-            "%s does not exist, so there is nothing to resume; starting anew", out
-        )
     reading = DataOptions(layout, protocol, live_label, frames)
     model = training.train(data, out, recipe, parse_overrides(settings or []), start_from, resume, reading)
     if os.environ.get("RANK", "0") == "0":  # once under torchrun

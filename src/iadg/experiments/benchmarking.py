@@ -1,33 +1,31 @@
 """The paper's tables: methods against each other (1 and 2), and the method against its parts (3 to 7)."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import pairwise
 from typing import Any
 
-from iadg.datasets import DataOptions
 from iadg.errors import UsageError
-from iadg.evaluation.scoring import distinct_paths
 from iadg.experiments.protocols import (
     FINISHED,
     NAMED_SOURCES,
     PROTOCOLS,
     plan_finished,
-    plan_protocol,
 )
-from iadg.experiments.runs.domains import SPLITS, Domain, Splits, list_domains, named
-from iadg.experiments.runs.finished import FinishedModel
+from iadg.experiments.runs.domains import named
+from iadg.experiments.runs.finished_model import FinishedModel
 from iadg.experiments.runs.grid import complete, runs_of
-from iadg.experiments.runs.identity import RUNS, Contender
-from iadg.experiments.runs.probes import PROBES, Probe
+from iadg.experiments.runs.identity import RUNS, RowMethod
+from iadg.experiments.runs.linear_baselines import LINEAR_BASELINES, LinearBaseline
+from iadg.experiments.setup import Setup
 from iadg.experiments.tables import paper
 from iadg.experiments.tables.formats import SUFFIXES
 from iadg.experiments.tables.tabulating import Grid, Table
 from iadg.files import StrPath, as_list, output_folder
 from iadg.inference.arguments import check_face_rule
-from iadg.metrics import Level
-from iadg.metrics.scores import check_level
-from iadg.training.recipes.recipe import Recipe, check_keys, known_keys, load_recipe, starts_from_a_file
+from iadg.migrations.recipe import with_present_names
+from iadg.training.recipes.files import is_finetuning_recipe
+from iadg.training.recipes.recipe import Recipe, check_keys, known_keys, load_recipe
 
 _STEMS = (*PROTOCOLS, NAMED_SOURCES, FINISHED, *(f"table{number}" for number in paper.ABLATIONS))
 _WRITES = (RUNS, *(stem + suffix for stem in _STEMS for suffix in SUFFIXES))
@@ -42,56 +40,56 @@ def benchmark(
     models: StrPath | Sequence[StrPath] = (),
     as_predict: bool = False,
     face: str | None = None,
+    room: float | None = None,
     protocol: str = "leave-one-out",
-    sources: Sequence[StrPath] = (),
-    targets: Sequence[StrPath] = (),
-    folds: int | None = None,
-    extra: StrPath | Sequence[StrPath] = (),
-    splits: Splits = "train-test",
-    seeds: int = 1,
-    level: Level = "video",
-    reference: str | None = None,
-    deployable_only: bool = False,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    options: DataOptions | None = None,
+    **setup: Any,
 ) -> Table:
-    """Writes and returns a table with a row for each recipe, `lbp` or `shortcuts`, and each finished model.
+    """Compares methods on datasets that they were not trained on, and writes the table.
 
-    With neither, the one row is `paper`. Each row is set against `reference`, or else the first.
+    Args:
+        data: The datasets.
+        out: The folder for runs and tables. Runs that it already holds are not repeated.
+        recipes: A row each: any recipe of `train`, "lbp" or "shortcuts". With no models either, "paper".
+        overrides: Recipe keys to change in every trained row that has them.
+        models: A row each, without training: "default", "open", a run folder or an .onnx file.
+        as_predict: Put each original file through `predict`. It takes finished models alone.
+        face: With `as_predict`, "all" (the default) or "largest".
+        room: Replaces the `room` of the finished models. 0 suits datasets of tight face crops.
+        protocol: "leave-one-out", "limited", "oulu", or "oulu-1" to "oulu-4".
+        **setup: The fields of `Setup`, such as `seeds` and `targets`.
+
+    Returns:
+        The table, in which each row is compared with `reference`, or else with the first row.
+
+    Raises:
+        UsageError: The arguments do not fit together or do not fit the data.
+        IadgError: A run failed. The other runs and the table are still written.
     """
-    models = as_list(models)
+    shared, overrides, models = Setup(**setup), overrides or {}, as_list(models)
     recipes = as_list(recipes if recipes is not None else [] if models else "paper")
-    _check([*recipes, *models], seeds, level, splits, jobs, scheduler)
+    if room is not None and not models:
+        raise UsageError("--room is for finished models; name one with --model")
     face = _face_rule(as_predict, face, trained=bool(recipes))
-    if "method" in (overrides or {}) and len(recipes) > 1:
-        raise UsageError("--set method would give every row the same method; put it in one row's recipe file")
-    methods: dict[str, Contender] = {}
-    for source in recipes:
-        method = _method(source, overrides or {})
-        methods[method.name if methods.get(method.name, method) == method else str(source)] = method
-    _check_used(overrides or {}, methods.values())
-    for model in (FinishedModel.of(source, face) for source in models):
-        methods[model.name if methods.get(model.name, model) == model else f"{model.name} (model)"] = model
-    against = _against(list(methods), _chosen_reference(reference, methods) or next(iter(methods)))
-    options = options or DataOptions()
-    domains, extras = _listed(data, extra, options)
+    rows = _rows(recipes, overrides, [FinishedModel.of(model, face, room) for model in models])
+    against = _against(list(rows), _chosen_reference(shared.reference, rows) or next(iter(rows)))
+    domains, extras = shared.list_data(data)
     untrained = not recipes and protocol == "leave-one-out"
-    if untrained and (sources or folds or extras or overrides):
+    if untrained and (shared.sources or shared.folds or extras or overrides):
         raise UsageError("finished models are not trained; drop --source, --folds, --extra and --set")
     if as_predict and not untrained:
         raise UsageError("--as-predict tests on each dataset; drop --protocol")
     with output_folder(out, "benchmark", _WRITES) as folder:
         if untrained:
-            plan = plan_finished(named(domains, targets) or domains, splits, options, as_predict)
+            tested = named(domains, shared.targets) or domains
+            plan = plan_finished(tested, shared.splits, shared.data_options, as_predict)
         else:
-            plan = plan_protocol(domains, protocol, sources, targets, splits, options, folds, extras)
-        runs = runs_of(methods, plan, seeds, folder, deployable_only)
-        grid = Grid(
-            plan.name, plan.title, plan, runs, {**paper.COMPARED, **paper.LATER}, against, deployable_only
-        )
+            plan = shared.plan(protocol, domains, extras)
+        runs = runs_of(rows, plan, shared.seeds, folder, shared.deployable_only)
+        quoted = {**paper.COMPARED, **paper.LATER}
+        grid = Grid(plan.name, plan.title, plan, runs, quoted, against, shared.deployable_only)
         # `predict` gives a verdict on each file, and verdicts are not averaged.
-        return complete([grid], folder, "frame" if as_predict else level, jobs, scheduler)[0]
+        level = "frame" if as_predict else shared.level
+        return complete([grid], folder, level, shared.jobs, shared.scheduler)[0]
 
 
 def ablate(
@@ -100,48 +98,53 @@ def ablate(
     tables: int | Sequence[int] = tuple(paper.ABLATIONS),
     recipe: StrPath = "paper",
     overrides: Mapping[str, Any] | None = None,
-    *,
-    sources: Sequence[StrPath] = (),
-    targets: Sequence[StrPath] = (),
-    folds: int | None = None,
-    extra: StrPath | Sequence[StrPath] = (),
-    splits: Splits = "train-test",
-    seeds: int = 1,
-    level: Level = "video",
-    reference: str | None = None,
-    deployable_only: bool = False,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    options: DataOptions | None = None,
+    **setup: Any,
 ) -> list[Table]:
-    """On the four standard sets the target is OULU-NPU, as in the paper; on others, each in turn.
+    """Runs the paper's ablations, and writes their tables.
 
-    A row of Table 3 is set against the one before, and any other against the whole method, or `reference`.
+    On the four standard datasets the target is OULU-NPU, as in the paper. Otherwise each dataset is the
+    target in turn, unless `sources` or `targets` say which.
+
+    Args:
+        data: The datasets.
+        out: The folder for runs and tables. Runs that it already holds are not repeated.
+        tables: Which of the paper's Tables 3 to 7 to make.
+        recipe: The network's size and the schedule. The rows set `kernel`, `style` and `whitening`.
+        overrides: Recipe keys to change in every row.
+        **setup: The fields of `Setup`, such as `seeds` and `targets`.
+
+    Returns:
+        The tables. A row is compared with `reference`, or else with the whole method (in Table 3, with
+        the row before it).
+
+    Raises:
+        UsageError: The arguments do not fit together or do not fit the data.
+        IadgError: A run failed. The other runs and the tables are still written.
     """
-    tables = as_list(tables)
-    _check(tables, seeds, level, splits, jobs, scheduler)
-    rows = {number: ablation_recipes(number, recipe, overrides or {}) for number in tables}
-    reference = _chosen_reference(reference, [label for methods in rows.values() for label in methods])
-    options = options or DataOptions()
-    domains, extras = _listed(data, extra, options)
+    shared = Setup(**setup)
+    rows = {number: ablation_recipes(number, recipe, overrides or {}) for number in as_list(tables)}
+    if not rows:
+        raise UsageError("nothing to run: ask for at least one table")
+    reference = _chosen_reference(shared.reference, [label for methods in rows.values() for label in methods])
+    domains, extras = shared.list_data(data)
     standard = sorted(domain.letter for domain in domains) == sorted(paper.LETTERS.values())
-    if standard and not (sources or targets or folds):
-        targets = [domain.path for domain in domains if domain.letter == "O"]
+    if standard and not (shared.sources or shared.targets or shared.folds):
+        shared = replace(shared, targets=[domain.path for domain in domains if domain.letter == "O"])
     with output_folder(out, "benchmark", _WRITES) as folder:
-        plan = plan_protocol(domains, "leave-one-out", sources, targets, splits, options, folds, extras)
+        plan = shared.plan("leave-one-out", domains, extras)
         grids = [
             Grid(
                 f"table{number}",
                 f"Table {number}, {paper.ABLATIONS[number]}",
                 plan,
-                runs_of(methods, plan, seeds, folder, deployable_only),
+                runs_of(methods, plan, shared.seeds, folder, shared.deployable_only),
                 {variant.label: {paper.ABLATED: variant.quoted} for variant in paper.VARIANTS[number]},
                 _against(list(methods), reference if reference in methods else paper.reference_of(number)),
-                deployable_only,
+                shared.deployable_only,
             )
             for number, methods in rows.items()
         ]
-        return complete(grids, folder, level, jobs, scheduler)
+        return complete(grids, folder, shared.level, shared.jobs, shared.scheduler)
 
 
 def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) -> dict[str, Recipe]:
@@ -160,18 +163,22 @@ def ablation_recipes(table: int, recipe: StrPath, overrides: Mapping[str, Any]) 
     return rows
 
 
-def _check(
-    rows: Sequence[object], seeds: int, level: Level, splits: Splits, jobs: int, scheduler: str | None
-) -> None:
-    if not rows or seeds < 1:
-        raise UsageError("nothing to run: ask for at least one recipe or table, and one seed")
-    check_level(level)
-    if splits not in SPLITS:
-        raise UsageError(f"unknown splits {splits!r}; choose from {', '.join(SPLITS)}")
-    if scheduler is not None and jobs > 1:
-        raise UsageError("each worker of --scheduler takes one run at a time; drop --jobs")
-    if scheduler == "":
-        raise UsageError("--scheduler needs an address, such as tcp://10.0.0.1:8786")
+def _rows(
+    recipes: Sequence[StrPath], overrides: Mapping[str, Any], models: Sequence[FinishedModel]
+) -> dict[str, RowMethod]:
+    """By label. A row goes by its recipe's or model's name, unless another row has taken that."""
+    if not (recipes or models):
+        raise UsageError("nothing to run: ask for at least one recipe or model")
+    if "method" in overrides and len(recipes) > 1:
+        raise UsageError("--set method would give every row the same method; put it in one row's recipe file")
+    rows: dict[str, RowMethod] = {}
+    for source in recipes:
+        method = _method(source, overrides)
+        rows[method.name if rows.get(method.name, method) == method else str(source)] = method
+    _check_used(overrides, rows.values())
+    for model in models:
+        rows[model.name if rows.get(model.name, model) == model else f"{model.name} (model)"] = model
+    return rows
 
 
 def _face_rule(as_predict: bool, face: str | None, trained: bool) -> str | None:
@@ -183,14 +190,6 @@ def _face_rule(as_predict: bool, face: str | None, trained: bool) -> str | None:
         raise UsageError("--as-predict takes finished models alone; export a run, and name it with --model")
     check_face_rule(face := face or "all")
     return face
-
-
-def _listed(
-    data: StrPath | Sequence[StrPath], extra: StrPath | Sequence[StrPath], options: DataOptions
-) -> tuple[list[Domain], list[Domain]]:
-    count = len(distinct_paths(data := as_list(data)))
-    domains = list_domains([*data, *as_list(extra)], options)
-    return domains[:count], domains[count:]
 
 
 def _chosen_reference(reference: str | None, labels: Collection[str]) -> str | None:
@@ -210,22 +209,23 @@ def _against(labels: Sequence[str], reference: str | None) -> dict[str, str]:
 
 
 def _trained_anew(source: StrPath, overrides: Mapping[str, Any]) -> Recipe:
-    if starts_from_a_file(source):
+    if is_finetuning_recipe(source):
         raise UsageError(f"{source} fine-tunes a model file, and the tables train each network anew")
     return load_recipe(source, overrides, lenient=True)
 
 
-def _method(source: StrPath, overrides: Mapping[str, Any]) -> Recipe | Probe:
-    if (name := str(source).lower()) not in PROBES:
+def _method(source: StrPath, overrides: Mapping[str, Any]) -> Recipe | LinearBaseline:
+    if (name := str(source).lower()) not in LINEAR_BASELINES:
         return _trained_anew(source, overrides)
     check_keys(overrides, name)
-    keys = [field.name for field in fields(Probe) if field.name != "name"]
+    keys = [field.name for field in fields(LinearBaseline) if field.name != "name"]
     recipe = load_recipe("paper", {key: overrides[key] for key in keys if key in overrides})
-    return Probe(name, **{key: getattr(recipe, key) for key in keys})
+    return LinearBaseline(name, **{key: getattr(recipe, key) for key in keys})
 
 
-def _check_used(overrides: Mapping[str, Any], rows: Iterable[Contender]) -> None:
-    """A row passes over the keys of other methods, but a key that every row passes over is a mistake."""
+def _check_used(overrides: Mapping[str, Any], rows: Iterable[RowMethod]) -> None:
+    """Each row skips the overrides of other methods, but one that every row skips is a mistake."""
     if trained := [dict(row) for row in rows if isinstance(row, Recipe)]:
-        for key in (overrides.keys() & known_keys()).difference(*trained):
+        used = set().union(*trained)
+        for key in with_present_names(overrides, in_use=used).keys() & (known_keys() - used):
             raise UsageError(f"--set {key}: no row's method has that setting")

@@ -104,7 +104,7 @@ def plan_protocol(
         raise UsageError("name at least two datasets: one to train on, and one to test on")
     tested = named(domains, targets)
     if not sources:
-        groups = _dealt(tested or domains, folds)
+        groups = _dealt_into_folds(tested or domains, folds)
         pairings = [([d for d in (*domains, *extras) if d not in group], group) for group in groups]
         if not all(trained for trained, _ in pairings):
             raise UsageError("one fold leaves out every dataset, so none is left to train on")
@@ -129,8 +129,8 @@ def plan_finished(domains: Sequence[Domain], splits: Splits, options: DataOption
     return Plan(FINISHED, "Finished models", splits, trials, columns, _incomplete(domains))
 
 
-def _dealt(targets: Sequence[Domain], folds: int | None) -> list[list[Domain]]:
-    """Largest first, to and fro, so that the folds come out alike and the order of naming does not count."""
+def _dealt_into_folds(targets: Sequence[Domain], folds: int | None) -> list[list[Domain]]:
+    """Deals the largest first, in snake order, so that the folds are of like size."""
     if folds is None:
         return [[target] for target in targets]
     if not 1 <= folds <= len(targets):

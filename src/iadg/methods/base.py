@@ -1,7 +1,7 @@
 """What a method is, and what the trainer does for it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Protocol
 
@@ -24,9 +24,9 @@ class Step(Protocol):
     """The trainer's passes through the network. They look after precision, parts of a batch, and ranks."""
 
     progress: float
-    """Of the run, from 0 to 1."""
+    """How much of the run is done, from 0 to 1."""
     weights: dict[str, nn.Parameter]
-    """Those that learn."""
+    """The parameters that are trained, by name."""
 
     def __call__(self, batch: Batch, losses: LossFunction | None = None) -> Losses:
         """Adds the gradient of the method's losses, or of these, to each weight's `grad`."""
@@ -38,13 +38,19 @@ class Step(Protocol):
         """The run's precision, for work outside those passes."""
 
     def buffers_kept(self) -> AbstractContextManager[None]:
-        """For extra passes, which must not count in running statistics."""
+        """Restores the buffers afterwards, so that extra passes do not change running statistics."""
 
 
 class Method(nn.Module):
-    """A subclass with a `name` is registered, and a recipe chooses it with `method: name`.
+    """A way to train a network. A subclass with a `name` is registered, for recipes to say `method: name`.
 
-    It needs only `losses`. Its parameters and buffers are trained, stored and resumed with the network's.
+    A subclass needs only `losses`. Its parameters and buffers are trained, stored and resumed with the
+    network's.
+
+    Args:
+        network: The network to train.
+        settings: The recipe's values for the keys of `Settings`.
+        sources: The number of datasets that are trained on.
     """
 
     name: ClassVar[str]
@@ -58,14 +64,12 @@ class Method(nn.Module):
     # A subclass inherits none of the rest, since what was true of its parent's losses may not be of its own.
     published_as: ClassVar[str] = ""
     """Its row in the literature's tables."""
-    formerly: ClassVar[Mapping[str, str]] = {}
-    """How recipes chose it before they had the key `method`."""
     across_ranks: ClassVar[bool] = False
     """Whether the losses of several processes add up to those of one process with the whole batch."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for claim in ("published_as", "formerly", "across_ranks", "splittable", "uses_every_weight"):
+        for claim in ("published_as", "across_ranks", "splittable", "uses_every_weight"):
             if claim not in vars(cls):
                 setattr(cls, claim, vars(Method)[claim])
         if not (isinstance(cls.Settings, type) and issubclass(cls.Settings, groups.Settings)):
@@ -93,11 +97,17 @@ class Method(nn.Module):
     def build_network(
         cls, backbone: Backbone, design: groups.NetworkSettings, settings: Any
     ) -> LivenessNetwork:
+        """Puts the heads on a backbone. Override it to train a subclass of `LivenessNetwork`."""
         return LivenessNetwork(backbone, design.width, design.probe_share)
 
     @classmethod
+    def create(cls, network: LivenessNetwork, settings: Any, sources: int) -> Method:
+        """The object that trains `network`, which by default is an instance of this class."""
+        return cls(network, settings, sources)
+
+    @classmethod
     def needs_depth(cls, design: groups.NetworkSettings, settings: Any) -> bool:
-        """If not, the depth maps of live faces are not read."""
+        """Whether the losses use `batch.depth`. If not, the depth maps are not read from disk."""
         return True
 
     @property
@@ -111,7 +121,15 @@ class Method(nn.Module):
         return False
 
     def losses(self, batch: Batch, progress: float) -> Losses:
-        """Weighted scalars, by their names in the log. `progress` runs from 0 to 1 over the run."""
+        """The terms of the loss, whose sum is minimised.
+
+        Args:
+            batch: The examples, and the backbone's features for them.
+            progress: How much of the run is done, from 0 to 1.
+
+        Returns:
+            Weighted scalars, by their names in the log.
+        """
         raise UsageError(f"{type(self).__name__} defines no `losses`")
 
     def gradients(self, batch: Batch, step: Step) -> Losses:
@@ -132,6 +150,10 @@ class Method(nn.Module):
     def stored_name(self, name: str) -> str:
         """What a checkpoint calls a parameter or buffer."""
         return name
+
+    def unwrapped(self) -> Method:
+        """This method, without any `Wrapper` around it."""
+        return self
 
 
 def _register(method: type[Method]) -> None:

@@ -26,11 +26,11 @@ class Batch:
     """(N, H, W) from 0 to 1, and NaN for a live face without a map."""
     domains: Tensor | None = None
     """(N,): each row's source, from 0. Only for a method that `needs_domains`."""
-    lessons: Tensor | None = None
+    teacher_features: Tensor | None = None
     """(N, T): a teacher's features, and NaN where it was not asked."""
     whole_counts: Tensor | None = None
     encode: Callable[..., Features] | None = None
-    """The trainer sets these two, and a method reads `counts` and `features`."""
+    """The trainer sets `whole_counts` and `encode`. A method reads `counts` and `features` instead."""
 
     @cached_property
     def features(self) -> Features:
@@ -48,19 +48,21 @@ class Batch:
         return losses.sum() / self.counts.sum()
 
     def cross_entropy(self, log_odds: Tensor) -> Tensor:
-        """(N,), against `targets`."""
-        targets = self.targets.to(log_odds.dtype)
+        """Each sample's loss against `targets`, for log-odds of shape (N,) or (..., N)."""
+        targets = self.targets.to(log_odds.dtype).expand_as(log_odds)
         return functional.binary_cross_entropy_with_logits(log_odds, targets, reduction="none")
 
     @classmethod
     def of(cls, columns: Iterable[Tensor]) -> Batch:
-        *inputs, labels, targets, depth, lessons = columns
-        return cls(tuple(inputs), labels, targets, depth, lessons=lessons)
+        *inputs, labels, targets, depth, teacher_features = columns
+        return cls(tuple(inputs), labels, targets, depth, teacher_features=teacher_features)
 
     @property
     def columns(self) -> tuple[Tensor, ...]:
-        lessons = self.targets.new_empty(len(self.targets), 0) if self.lessons is None else self.lessons
-        return *self.inputs, self.labels, self.targets, self.depth, lessons
+        taught = self.teacher_features
+        if taught is None:
+            taught = self.targets.new_empty(len(self.targets), 0)
+        return *self.inputs, self.labels, self.targets, self.depth, taught
 
     def to(self, device: torch.device) -> Batch:
         return self._mapped(lambda column: moved(column, device))

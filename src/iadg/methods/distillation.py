@@ -5,57 +5,36 @@ The teacher's score needs no method: it is mixed into each example's target.
 
 from torch import Tensor, nn
 
-from iadg.methods.base import Losses, Method, Step
+from iadg.methods.base import Losses, Method
 from iadg.methods.batch import Batch
+from iadg.methods.wrapper import Wrapper
 
 
 class Imitation(nn.Module):
-    def __init__(self, own: int, taught: int) -> None:
+    """A linear layer from the student's features to the teacher's, and its error."""
+
+    def __init__(self, student_dim: int, teacher_dim: int) -> None:
         super().__init__()
-        self.translation = nn.Linear(own, taught)
-        # At zero, it does not disturb a trunk that has been trained before.
+        self.translation = nn.Linear(student_dim, teacher_dim)
+        # Starting at zero, it sends no gradient into a pretrained backbone until it has learnt something.
         nn.init.zeros_(self.translation.weight)
 
-    def forward(self, summary: Tensor, lessons: Tensor) -> Tensor:
-        """Each sample's mean squared error. `lessons` is NaN where the teacher was not asked."""
-        error = (self.translation(summary) - lessons.nan_to_num()) * lessons.isfinite()
+    def forward(self, summary: Tensor, teacher_features: Tensor) -> Tensor:
+        """Each sample's mean squared error. `teacher_features` is NaN where the teacher was not asked."""
+        error = (self.translation(summary) - teacher_features.nan_to_num()) * teacher_features.isfinite()
         return error.square().mean(1)
 
 
-class Distillation(Method):
-    """Any `student` with a probe, whose input also learns the teacher's `lesson_size` features."""
+class Distillation(Wrapper):
+    """Has the input of `student`'s probe also predict the teacher's `teacher_feature_dim` features."""
 
-    def __init__(self, student: Method, lesson_size: int, weight: float) -> None:
-        super().__init__(student.network, student.settings, student.sources)
-        self.student, self.weight = student, weight
-        self.imitation = Imitation(self.network.backbone.summary_channels, lesson_size)
-
-    @property
-    def splittable(self) -> bool:
-        return self.student.splittable
-
-    @property
-    def uses_every_weight(self) -> bool:
-        return self.student.uses_every_weight
+    def __init__(self, student: Method, teacher_feature_dim: int, weight: float) -> None:
+        super().__init__(student)
+        self.weight = weight
+        self.imitation = Imitation(self.network.backbone.summary_channels, teacher_feature_dim)
 
     def losses(self, batch: Batch, progress: float) -> Losses:
-        losses, probe = self.student.losses(batch, progress), self.network.probe
+        losses, probe = self.inner.losses(batch, progress), self.network.probe
         assert probe is not None
-        errors = self.imitation(probe.standardised(batch.features.summary), batch.lessons)
+        errors = self.imitation(probe.standardised(batch.features.summary), batch.teacher_features)
         return losses | {"imitation": batch.mean(self.weight * errors.sum())}
-
-    def gradients(self, batch: Batch, step: Step) -> Losses:
-        return self.student.gradients(batch, step)
-
-    def after_step(self, progress: float) -> None:
-        self.student.after_step(progress)
-
-    def end_epoch(self) -> dict[str, float]:
-        return self.student.end_epoch()
-
-    def describe(self) -> str:
-        return self.student.describe()
-
-    def stored_name(self, name: str) -> str:
-        """The student's state is stored as it is without a teacher."""
-        return self.student.stored_name(name.removeprefix("student."))

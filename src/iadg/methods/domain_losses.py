@@ -35,7 +35,7 @@ def contrastive_loss(embeddings: Tensor, batch: Batch) -> Tensor:
     itself = torch.eye(len(groups), dtype=torch.bool, device=groups.device)
     with torch.autocast(points.device.type, enabled=False):
         similarity = points @ points.T / _TEMPERATURE
-    surprise = similarity.masked_fill(itself, -torch.inf).logsumexp(1, keepdim=True) - similarity
+    negative_log_p = similarity.masked_fill(itself, -torch.inf).logsumexp(1, keepdim=True) - similarity
     positive = (groups[:, None] == groups) & ~itself
-    per_anchor = (surprise * positive).sum(1) / positive.sum(1).clamp(min=1)
+    per_anchor = (negative_log_p * positive).sum(1) / positive.sum(1).clamp(min=1)
     return _SCALE * per_anchor.sum() / (positive.any(1).sum().clamp(min=1) * ranks.count())

@@ -1,7 +1,8 @@
-"""GAC-FAS (Le and Woo, CVPR 2024): a minimum that is flat whichever domain's slope is climbed.
+"""GAC-FAS (Le and Woo, CVPR 2024): sharpness-aware training, with one ascent for each source domain.
 
 The gradient is ∇L(θ) + the mean over domains i of ∇L(θ + ε_i − gamma ∇L(θ)), and that of the contrastive
-loss. L is the classification loss of all domains, and ε_i the ascent on domain i's own.
+loss. L is the classification loss of all domains, and ε_i the ascent on domain i's own loss.
+This is the paper's formula. The released code differs from it, as docs/plugins.md describes.
 """
 
 from collections.abc import Iterator
@@ -23,10 +24,10 @@ class GACFASSettings(Settings):
     """The length of an ascent."""
     gamma: Weight = 0.0002
     """The step down all domains' gradient, which rewards a domain's for agreeing with it."""
-    ascend_after: Share = 1 / 15
+    ascent_start: Share = 1 / 15
     """The share of the run that takes plain steps first."""
-    ascents: Count | None = None
-    """How many domains a step draws to climb, if not all. Each costs nearly two plain steps."""
+    ascent_sources: Count | None = None
+    """How many domains a step draws for its ascents, if not all. Each costs nearly two plain steps."""
 
 
 def ascent(weights: dict[str, nn.Parameter], gradient: list[Tensor], rho: float) -> list[Tensor]:
@@ -55,26 +56,26 @@ class GACFAS(Method):
 
     def gradients(self, batch: Batch, step: Step) -> Losses:
         losses = step(batch)
-        if step.progress <= self.settings.ascend_after:
+        if step.progress <= self.settings.ascent_start:
             return losses
-        climbed = torch.randperm(self.sources)[: self.settings.ascents].tolist()
+        drawn = torch.randperm(self.sources)[: self.settings.ascent_sources].tolist()
 
         def by_domain(batch: Batch, _: float) -> Losses:
             risks = self._risks(batch)
-            return {"all": risks.sum()} | {str(domain): risks[domain] for domain in climbed}
+            return {"all": risks.sum()} | {str(domain): risks[domain] for domain in drawn}
 
-        def at_one_peak(batch: Batch, _: float) -> Losses:
-            return {"classification": self._risks(batch).sum() / len(climbed)}
+        def after_ascent(batch: Batch, _: float) -> Losses:
+            return {"classification": self._risks(batch).sum() / len(drawn)}
 
         with step.buffers_kept():
-            slopes = step.gradients(batch, by_domain)
-            common = slopes.pop("all")
-            for slope in slopes.values():
-                up = ascent(step.weights, slope, self.settings.rho)
+            gradients = step.gradients(batch, by_domain)
+            common = gradients.pop("all")
+            for gradient in gradients.values():
+                up = ascent(step.weights, gradient, self.settings.rho)
                 with _moved(
                     step.weights, [e - self.settings.gamma * g for e, g in zip(up, common, strict=True)]
                 ):
-                    step(batch, at_one_peak)
+                    step(batch, after_ascent)
         return losses
 
     def _risks(self, batch: Batch) -> Tensor:

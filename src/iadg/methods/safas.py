@@ -12,9 +12,9 @@ from iadg.nn.network import LivenessNetwork
 
 class SAFASSettings(Settings):
     contrast_weight: Weight = 0.1
-    pull: Share = 0.005
+    head_alignment: Share = 0.005
     """1 − α: how far a head turns towards the least similar one, after each step."""
-    pull_after: Share = 0.2
+    head_alignment_start: Share = 0.2
     """The share of the run before that begins."""
 
 
@@ -55,8 +55,8 @@ class SAFAS(Method):
         }
 
     def after_step(self, progress: float) -> None:
-        if progress > self.settings.pull_after:
-            self.heads.copy_(pulled(self.heads, self.settings.pull))
+        if progress > self.settings.head_alignment_start:
+            self.heads.copy_(pulled(self.heads, self.settings.head_alignment))
         last = self.network.classifier.linear
         for spoof_and_live, by_source in ((last.weight, self.heads), (last.bias, self.biases)):
             spoof_and_live[0], spoof_and_live[1] = 0, by_source.mean(0)

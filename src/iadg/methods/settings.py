@@ -12,12 +12,12 @@ Weight = Annotated[float, Field(ge=0)]
 
 
 class Mark(Enum):
-    """As in `Annotated[int, Mark.ADDED]`. Each lifts a precaution, so a forgotten one costs only time."""
+    """Says how a key may be treated, as in `Annotated[int, Mark.FREE_ON_RESUME]`. No mark is always safe."""
 
     NO_EFFECT = auto()
     """It has no bearing on a benchmark's scores, so runs that differ only in it are one run."""
     FREE_ON_RESUME = auto()
-    """No finished epoch has to be undone when it changes."""
+    """It may change when a run is resumed."""
     AFTER_BACKBONE = auto()
     """It changes neither the examples nor a frozen backbone's features, so runs may share those."""
     TUNES = auto()
@@ -26,13 +26,11 @@ class Mark(Enum):
     """`--from RUN` does not take it over."""
     PUBLIC = auto()
     """Free text that goes into the model file. Other text may be a local path, and stays out."""
-    ADDED = auto()
-    """Its default is how runs behaved before it existed, so those runs keep their folders."""
-    ADDED_WITH_SCENES = auto()
-    """The same, but only without `simulate`, whose scenes changed when it was added."""
 
 
 class Settings(BaseModel):
+    """A group of recipe keys, as a frozen pydantic model. A method subclasses it to declare its own keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
@@ -72,9 +70,9 @@ class NetworkSettings(Settings):
     weights: Annotated[str, Mark.FREE_ON_RESUME] = "hub"
     tuning: Literal["frozen", "lora", "full"] = "frozen"
     blocks: Count | None = None
-    tuned_blocks: Annotated[Count | None, Mark.ADDED_WITH_SCENES] = None
-    batch_norm: Annotated[Literal["frozen", "learnt"], Mark.ADDED_WITH_SCENES] = "frozen"
-    summary: Annotated[Literal["both", "mean"], Mark.ADDED_WITH_SCENES] = "both"
+    tuned_blocks: Count | None = None
+    batch_norm: Literal["frozen", "learnt"] = "frozen"
+    probe_input: Literal["both", "mean"] = "both"
     probe_share: Share = 0.0
     width: Annotated[float, Field(gt=0, le=4)] = 1.0
     kernel: Annotated[Literal["dkg", "static", "dynamic", "none"], Mark.AFTER_BACKBONE] = "dkg"

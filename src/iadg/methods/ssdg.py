@@ -1,8 +1,6 @@
 """Single-Side Domain Generalization (Jia et al., CVPR 2020)."""
 
 import math
-from collections.abc import Mapping
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +9,6 @@ from torch.nn import functional
 from iadg.methods.base import Losses
 from iadg.methods.batch import Batch
 from iadg.methods.iadg import IADG, IADGSettings
-from iadg.methods.settings import NetworkSettings
 from iadg.nn import ranks
 from iadg.nn.network import Classifier, LivenessNetwork
 
@@ -82,7 +79,6 @@ class SSDG(IADG):
     """It can be combined with any of IADG's parts. The recipe `ssdg` switches them all off."""
 
     name = "ssdg"
-    formerly: ClassVar[Mapping[str, str]] = {"alignment": "ssdg"}
     needs_domains = across_ranks = True
     classifier_type = SphericalClassifier
 
@@ -90,10 +86,7 @@ class SSDG(IADG):
         super().__init__(network, settings, sources)
         self.ssdg = Alignment(network.classifier.linear.in_features, sources)
 
-    @classmethod
-    def check(cls, design: NetworkSettings, settings: IADGSettings) -> None:
-        if design.probe_share == 1:
-            raise ValueError("probe_share=1 leaves out the heads that `ssdg` works on")
-
-    def embedding_losses(self, embeddings: Tensor, batch: Batch, progress: float) -> Losses:
-        return self.ssdg(embeddings, batch.labels, batch.domains, progress)
+    def classification_losses(self, embeddings: Tensor, batch: Batch, progress: float) -> Losses:
+        """Adds the triplet and adversarial losses, on the original branch."""
+        losses = super().classification_losses(embeddings, batch, progress)
+        return losses | self.ssdg(embeddings[: len(batch.labels)], batch.labels, batch.domains, progress)

@@ -15,7 +15,7 @@ Kernels = dict[nn.Module, list[Tensor]]
 
 @contextmanager
 def recorded_kernels(network: nn.Module) -> Iterator[Kernels]:
-    """The kernels (N, C, 3, 3) that each DKG makes in each call, while this lasts."""
+    """The kernels (N, C, 3, 3) that each DKG makes in each call, within the `with` block."""
     made: Kernels = defaultdict(list)
     with ExitStack() as hooks:
         for generator in generators(network):
@@ -32,7 +32,7 @@ def kernel_variation(made: Kernels) -> float:
 
 
 def style_shift(original: Tensor, augmented: Tensor) -> float:
-    """Of the features behind a head's first InstanceNorm, which undoes part of any style."""
+    """How far restyling moves features, relative to their size."""
     return _distance(at_least_float32(original), at_least_float32(augmented))
 
 
@@ -42,5 +42,5 @@ def mask_kept(earlier: Tensor, masks: Tensor) -> float:
 
 
 def _distance(x: Tensor, other: Tensor) -> float:
-    """Relative to the size of `x`."""
+    """The distance from `x` to `other`, relative to the size of `x`."""
     return float((x - other).norm() / x.norm().clamp(min=torch.finfo(x.dtype).tiny))

@@ -48,6 +48,7 @@ class SelectiveWhitening(nn.Module):
         self.register_buffer("_count", torch.zeros(2), persistent=False)
 
     def collect(self, original: Tensor, augmented: Tensor, labels: Tensor) -> None:
+        """Adds a batch's Σ_org and Σ_aug to this epoch's V. It does nothing in eval mode."""
         if self.training:
             classes = functional.one_hot(labels, 2).to(self.masks.dtype)
             change = style_variance(original.detach(), augmented.detach())
@@ -56,6 +57,7 @@ class SelectiveWhitening(nn.Module):
             self._count += ranks.summed(classes.sum(0))
 
     def renew(self) -> None:
+        """Ends an epoch: chooses the next masks from the V that it collected."""
         self._choose_masks(self._total, self._count)
         self._total.zero_()
         self._count.zero_()
@@ -69,14 +71,20 @@ class AIAW(SelectiveWhitening):
 
     Each call adds to V; call `renew` after each epoch to turn it into the next masks. Until then the
     loss is zero. A layer that mixes channels must lie between CSA and the InstanceNorm that feeds Σ,
-    or InstanceNorm undoes CSA and V is rounding noise. `memory` is the share of V that earlier epochs keep.
+    or InstanceNorm undoes CSA and V is rounding noise.
+
+    Args:
+        channels: C, the side of Σ.
+        k_live: The share of Σ's entries in the live faces' mask, the paper's k_r.
+        k_spoof: The same for attacks, the paper's k_s.
+        momentum: The share of V that comes from earlier epochs.
     """
 
     def __init__(
-        self, channels: int, k_live: float = 0.003, k_spoof: float = 0.0006, memory: float = 0.0
+        self, channels: int, k_live: float = 0.003, k_spoof: float = 0.0006, momentum: float = 0.0
     ) -> None:
         super().__init__(channels)
-        self.memory = memory
+        self.momentum = momentum
         self.sizes = (mask_size(k_spoof, channels), mask_size(k_live, channels))
 
     def forward(
@@ -84,7 +92,14 @@ class AIAW(SelectiveWhitening):
     ) -> Tensor:
         """Eq. 9 for Σ_org and Σ_aug (N, C, C).
 
-        `counts` (2,) gives the spoof and live samples of the whole batch, where this is only a part of it.
+        Args:
+            original: Σ_org, from `covariance`.
+            augmented: Σ_aug.
+            labels: (N,), 1 for live and 0 for spoof.
+            counts: (2,), the spoof and live samples of the whole batch, if these rows are only a part of it.
+
+        Returns:
+            The loss, a scalar.
         """
         self.collect(original, augmented, labels)
         counts = functional.one_hot(labels, 2).sum(0) if counts is None else counts
@@ -96,5 +111,7 @@ class AIAW(SelectiveWhitening):
         """A class that was not seen keeps the mask it had."""
         for label, size in enumerate(self.sizes):
             if counts[label]:
-                self.variance[label] = (totals[label] / counts[label]).lerp(self.variance[label], self.memory)
+                self.variance[label] = (totals[label] / counts[label]).lerp(
+                    self.variance[label], self.momentum
+                )
                 self.masks[label] = selective_mask(self.variance[label], size)

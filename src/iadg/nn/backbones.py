@@ -14,6 +14,8 @@ SMALLEST_MAP = 8
 
 
 class Features(NamedTuple):
+    """What a backbone returns."""
+
     map: Tensor
     """F (N, channels, size, size)."""
     summary: Tensor
@@ -21,24 +23,31 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, feature_map: Tensor) -> Features:
-        """Without a summary."""
+        """Features that have a map (N, channels, size, size) and no summary."""
         return cls(feature_map, feature_map.new_empty(feature_map.shape[0], 0))
 
 
 class Backbone(nn.Module):
-    """A subclass sets `channels` and `size`, those of F, and defines `encode`."""
+    """Turns pixels into the feature map F. A subclass sets `channels` and `size`, and defines `encode`.
+
+    Attributes:
+        channels: The channels of F.
+        size: The side of F, which is at least 8.
+        summary_channels: The length of `Features.summary`, which a probe reads. 0 if there is none.
+        frozen: Whether `encode` has nothing to learn, so that its results can be cached.
+    """
 
     channels: int
     size: int
     summary_channels = 0
     frozen = False
-    """If so, `encode` learns nothing, and what it returns can be kept."""
 
     def encode(self, pixels: Tensor) -> Features:
-        """From pixels (N, 3, S, S) that run from 0 to 255."""
+        """The features of RGB pixels (N, 3, S, S) that run from 0 to 255."""
         raise NotImplementedError
 
     def adapt(self, encoded: Features) -> Features:
+        """Layers that learn even if `encode` is frozen. By default there are none."""
         return encoded
 
     def prepare_for_export(self) -> None:

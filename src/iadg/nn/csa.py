@@ -27,7 +27,7 @@ def restyle(features: Tensor, own: Tensor, new: Tensor) -> Tensor:
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
-    """`count` rows of (M, D), each the farthest from those before it. Fewer than that are taken in turn."""
+    """`count` rows of (M, D), each the farthest from those before it. Too few rows are repeated."""
     distance = (points - points.mean(0)).square().sum(1)
     chosen = []
     for turn in range(min(count, len(points))):
@@ -73,7 +73,7 @@ class Restyler(nn.Module):
         """Ends an epoch."""
 
     def _remember(self, styles: Tensor, labels: Tensor) -> None:
-        """Only a bank needs to."""
+        """Keeps a batch's styles, in a subclass that has a bank."""
 
 
 class CSA(Restyler):
@@ -81,7 +81,11 @@ class CSA(Restyler):
 
     Each call remembers the styles that it saw; call `renew` after each epoch to choose the next bank
     from them. Until then there is no bank, and a sample takes the style of a classmate in the batch.
-    A `spread` above 1 moves the basis styles apart, for features whose styles InstanceNorm has evened out.
+
+    Args:
+        channels: C, the channels of the features.
+        size: L, the number of basis styles for each class.
+        spread: Above 1, moves the basis styles apart. That helps where InstanceNorm has made them alike.
     """
 
     bank: Tensor
@@ -107,7 +111,7 @@ class CSA(Restyler):
         return (moved(weights, self.bank.device)[..., None] * self.bank[labels]).sum(1)
 
     def renew(self) -> None:
-        """A class that was not seen keeps the styles it had."""
+        """Ends an epoch: chooses the next bank. A class that was not seen keeps the styles it had."""
         if not self._seen:
             return
         styles, labels = (torch.cat(part) for part in zip(*self._seen, strict=True))

@@ -58,7 +58,12 @@ def _depthwise(x: Tensor, kernels: Tensor) -> Tensor:
 
 
 class DKG(nn.Module):
-    """Eq. 1 and 2: (N, inputs, H, W) to (N, outputs, H, W), in the place of a 3×3 convolution."""
+    """The Dynamic Kernel Generator (eq. 1 and 2), which takes the place of a 3×3 convolution.
+
+    Args:
+        inputs: The channels of the input (N, inputs, H, W). Half are filtered with dynamic kernels.
+        outputs: The channels of the output (N, outputs, H, W).
+    """
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

@@ -8,18 +8,18 @@ EPSILON = 1e-5
 
 
 def at_least_float32(x: Tensor) -> Tensor:
-    """At least float32, which statistics need."""
+    """Means and variances lose too much in half precision."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def moved(x: Tensor, device: torch.device) -> Tensor:
-    """To CUDA without a wait, which takes pinned memory. MPS would read `x` late, once it is freed."""
+    """`x` on `device`. Only CUDA copies asynchronously: MPS could read `x` after it has been freed."""
     to_cuda = device.type == "cuda" and x.is_cpu
     return (x.pin_memory() if to_cuda else x).to(device, non_blocking=to_cuda)
 
 
 def exporting() -> bool:
-    """Some versions of torch also call it exporting while they compile."""
+    """Whether an ONNX graph is being traced. torch's own flag can also be set by `torch.compile`."""
     return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()
 
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from iadg.nn.backbones import Backbone, Features
 from iadg.nn.layers import Block, at_least_float32, convolution, instance_norm, scaled
 
-# Also in narrow networks: with fewer, the masks of the paper's ratios would have a handful of entries.
+# Narrow networks keep this many too. With fewer, the paper's ratios would give masks of a few entries.
 WHITENED_CHANNELS = 128
 
 
@@ -49,7 +49,7 @@ def depth_head(channels: int, width: float = 1.0, released: bool = False) -> nn.
 
 
 class Probe(nn.Module):
-    """A linear classifier on a backbone's summary, which InstanceNorm would take from the heads."""
+    """A linear classifier on a backbone's summary. It sees the channel means that InstanceNorm removes."""
 
     mean: Tensor
     deviation: Tensor

@@ -1,7 +1,7 @@
 """From a recipe to the modules that it describes, and the hardware that they run on."""
 
 from iadg.errors import UsageError
-from iadg.methods import Method
+from iadg.methods.base import Method
 from iadg.methods.distillation import Distillation
 from iadg.nn import ranks
 from iadg.nn.backbones import SMALLEST_MAP, Backbone
@@ -21,14 +21,18 @@ def build_network(recipe: Recipe, pretrained: bool = True) -> LivenessNetwork:
     return recipe.method_class.build_network(backbone, design, recipe.method_settings)
 
 
-def build_method(network: LivenessNetwork, recipe: Recipe, sources: int = 1, lesson_size: int = 0) -> Method:
-    """`lesson_size` counts the teacher's features to learn."""
+def build_method(
+    network: LivenessNetwork, recipe: Recipe, sources: int = 1, teacher_feature_dim: int = 0
+) -> Method:
+    """The recipe's method, which also learns a teacher's features if `teacher_feature_dim` is not 0."""
     recipe.check_sources(sources)
     if ranks.count() > 1 and not recipe.method_class.across_ranks:
         raise UsageError(f"method={recipe.method} does not set `across_ranks`, so train it without torchrun")
-    method, teaching = recipe.method_class(network, recipe.method_settings, sources), recipe.teaching
-    if lesson_size and teaching.teacher_rate:
-        return Distillation(method, lesson_size, teaching.teacher_features / teaching.teacher_rate)
+    method, teaching = recipe.method_class.create(network, recipe.method_settings, sources), recipe.teaching
+    if teacher_feature_dim and teaching.teacher_sample_rate:
+        return Distillation(
+            method, teacher_feature_dim, teaching.teacher_features / teaching.teacher_sample_rate
+        )
     return method
 
 
@@ -51,7 +55,7 @@ def _backbone(recipe: Recipe, pretrained: bool) -> Backbone:
         design.weights if pretrained else "none",
         design.kernel,
         design.blocks,
-        with_head=design.summary == "both",
+        with_head=design.probe_input == "both",
         tuned_blocks=design.tuned_blocks,
         learn_statistics=design.batch_norm == "learnt",
     )

@@ -12,5 +12,13 @@ BACKBONES: dict[str, Callable[[Any], Backbone]] = {
 
 
 def register_backbone(name: str, build: Callable[[Any], Backbone]) -> None:
-    """Lets recipes say `backbone: name`. `build` takes the recipe. The exported model runs without it."""
+    """Lets recipes say `backbone: name`. The exported model runs without the backbone's code.
+
+    Args:
+        name: The value of the recipe key `backbone`.
+        build: Makes the `iadg.nn.Backbone`, given the recipe.
+
+    Raises:
+        UsageError: A plugin registers a name that is already taken.
+    """
     register(BACKBONES, "backbone", name, build)

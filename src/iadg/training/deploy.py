@@ -35,7 +35,17 @@ class Int8Change:
 
 
 def export(run: StrPath, out: StrPath, *, overwrite: bool = False) -> None:
-    """`overwrite` allows `out` to be a calibrated model."""
+    """Writes a run's chosen epoch as a float32 model file, checked against torch.
+
+    Args:
+        run: The folder that `train` or `finetune` wrote. A fine-tuned model is copied as it is.
+        out: The .onnx file to write.
+        overwrite: Allows `out` to be a calibrated model.
+
+    Raises:
+        UsageError: `run` has no finished epoch, or `out` must not be replaced.
+        IadgError: The exported model's scores differ from torch's. Nothing is written then.
+    """
     check_destination(out, overwrite)
     if is_tuned(Path(run)):
         tuned = Model(run)
@@ -55,7 +65,24 @@ def export_int8(
     *,
     overwrite: bool = False,
 ) -> Int8Change:
-    """`data` gives the ranges of the activations, and the threshold as `calibrate` sets it."""
+    """Writes a run's chosen epoch as an int8 model file, and sets its threshold again.
+
+    Args:
+        run: The folder that `train` wrote.
+        out: The .onnx file to write.
+        data: Labelled data, which gives the ranges of the activations and the threshold.
+        apcer: The share of the worst attack type to let through. None takes the EER.
+        face: "all" or "largest".
+        options: How to read the data.
+        overwrite: Allows `out` to be a calibrated model.
+
+    Returns:
+        The EER and the time for one face, before and after quantising, and the calibration.
+
+    Raises:
+        UsageError: `run` has no checkpoint, or `out` must not be replaced.
+        IadgError: The data has no faces, or int8 moves the scores too far.
+    """
     check_destination(out, overwrite)
     checkpoint, source = Checkpoint.load(Path(run)), open_for_training(data, options)
     pairs = [(source, sample) for sample in source.samples if not sample.reason]
@@ -65,9 +92,9 @@ def export_int8(
     with TemporaryDirectory() as folder:
         scratch = Path(folder, "model.onnx")
         outcome = export_checkpoint(checkpoint, scratch, crops, spread=_spread(Path(run), checkpoint))
-        wide = Model(scratch)
+        float32 = Model(scratch)
         log.info("%s; %s", outcome, turn_to_int8(scratch, crops))
-        models = wide, Model(scratch)
+        models = float32, Model(scratch)
         before, after = (choose_threshold(model, data, apcer, face, options) for model in models)
         write_model(scratch.read_bytes(), after.info, out)
     if after.after["eer"] > before.after["eer"] + _TOLERABLE_EER_RISE:
@@ -77,7 +104,10 @@ def export_int8(
 
 
 def _spread(run: Path, checkpoint: Checkpoint) -> tuple[str, ...]:
-    """Measuring it takes the training data, so it comes from the model that training wrote of this epoch."""
+    """The feature spread that fine-tuning needs, copied from the run's own model.onnx of the same epoch.
+
+    It cannot be measured again here, since that takes the training data.
+    """
     if not (checkpoint.recipe.tunable and (run / MODEL).is_file()):
         return ()
     try:

@@ -13,7 +13,7 @@ from iadg.datasets.guards import seen_in_training
 from iadg.errors import UsageError, printable
 from iadg.evaluation.scoring import distinct_paths
 from iadg.experiments.explain.curves import last_figures, parts_figure
-from iadg.experiments.explain.findings import examine
+from iadg.experiments.explain.figure_data import examine
 from iadg.experiments.explain.maps import attention_figure, covariance_figure, depth_figure
 from iadg.experiments.explain.sampling import sample_frames
 from iadg.experiments.explain.scatter import MAX_DATASETS, features_figure, styles_figure
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 FIGURES = ("features.png", "styles.png", "covariance.png", "attention.png", "depth.png", "parts.png")
 MIN_SAMPLES, MAX_SAMPLES = 2 * MAX_DATASETS, 10_000
 _LONGEST_NAME = 16
-_LOOK: dict[str, Any] = {
+_PLOT_STYLE: dict[str, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.edgecolor": "0.6",
@@ -49,7 +49,23 @@ def explain(
     seed: int = 0,
     options: DataOptions | None = None,
 ) -> list[Path]:
-    """Draws `FIGURES` for one or two run folders from at most `samples` frames, and returns their paths."""
+    """Draws a run's features, styles, covariances, attention and depth, and how much its parts act.
+
+    Args:
+        data: Up to 8 datasets, usually the run's sources and a target.
+        out: The folder for the figures.
+        runs: One run folder, or two to compare.
+        samples: How many frames to draw from all the data, from 16 to 10,000.
+        seed: Chooses the frames, the augmented styles and the t-SNE.
+        options: How to read the data.
+
+    Returns:
+        The paths of the six figures.
+
+    Raises:
+        UsageError: An argument is out of range, or a run has no checkpoint.
+        IadgError: The data has no faces, or only one class.
+    """
     folders = [Path(run) for run in as_list(runs)]
     paths = distinct_paths(data)
     _check_request(len(folders), len(paths), samples, seed)
@@ -60,7 +76,7 @@ def explain(
         for run, checkpoint in zip(folders, loaded, strict=True)
     ]
     checkpoints = dict(zip(_labels(run_names), loaded, strict=True))
-    with output_folder(out, "explain", FIGURES) as folder, matplotlib.style.context(["default", _LOOK]):
+    with output_folder(out, "explain", FIGURES) as folder, matplotlib.style.context(["default", _PLOT_STYLE]):
         sources = [open_data(path, options) for path in paths]
         frames, names = sample_frames(sources, samples, seed), _labels([source.name for source in sources])
         seen = {

@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from iadg.experiments.explain.findings import Face, Findings
+from iadg.experiments.explain.figure_data import Face, FigureData
 
 _BARE: dict[str, Any] = {"xticks": [], "yticks": []}
 _HEAT, _DEPTH, _COVARIANCE = "turbo", "magma", "viridis"
@@ -22,7 +22,7 @@ class _Row(NamedTuple):
     """A field of Face."""
 
 
-def covariance_figure(runs: Mapping[str, Findings]) -> Figure:
+def covariance_figure(runs: Mapping[str, FigureData]) -> Figure:
     figure = Figure((8.6, 2.15 * len(runs) + 0.3), layout="constrained")
     rows = figure.subplots(len(runs), 4, squeeze=False, subplot_kw=_BARE | {"box_aspect": 1})
     known = [found.covariance for found in runs.values() if found.covariance is not None]
@@ -56,7 +56,7 @@ def _mask(axes: Axes, mask: np.ndarray, sigma: np.ndarray) -> None:
     axes.set(xlim=ends, ylim=ends[::-1], xlabel=f"{len(rows):,} entries, mean {sigma[mask].mean():.3f}")
 
 
-def attention_figure(runs: Mapping[str, Findings], titles: Sequence[str]) -> Figure:
+def attention_figure(runs: Mapping[str, FigureData], titles: Sequence[str]) -> Figure:
     rows: list[_Row] = []
     for run, found in runs.items():
         rows += _unless_repeated(_Row("face", found.faces, "view"), rows)
@@ -66,7 +66,7 @@ def attention_figure(runs: Mapping[str, Findings], titles: Sequence[str]) -> Fig
     return _grid(rows, titles, _HEAT, "evidence for the label (peak = 1)")
 
 
-def depth_figure(runs: Mapping[str, Findings], titles: Sequence[str]) -> Figure:
+def depth_figure(runs: Mapping[str, FigureData], titles: Sequence[str]) -> Figure:
     rows: list[_Row] = []
     for run, found in runs.items():
         rows += _unless_repeated(_Row("face", found.faces, "view"), rows)

@@ -4,15 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
-from typing import TypeVar
 
 import numpy as np
 
 from iadg.datasets import Prepared
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError
-
-T = TypeVar("T")
 
 _SHOWN = 8
 

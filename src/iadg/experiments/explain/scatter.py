@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from sklearn.manifold import TSNE
 
-from iadg.experiments.explain.findings import Findings
+from iadg.experiments.explain.figure_data import FigureData
 from iadg.experiments.explain.sampling import Frames
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
@@ -39,7 +39,7 @@ def embed(points: np.ndarray, seed: int) -> np.ndarray:
 
 
 def features_figure(
-    runs: Mapping[str, Findings],
+    runs: Mapping[str, FigureData],
     frames: Frames,
     names: Sequence[str],
     seen: Mapping[str, np.ndarray],
@@ -70,7 +70,7 @@ def features_figure(
 
 
 def styles_figure(
-    runs: Mapping[str, Findings], frames: Frames, seen: Mapping[str, np.ndarray], seed: int
+    runs: Mapping[str, FigureData], frames: Frames, seen: Mapping[str, np.ndarray], seed: int
 ) -> Figure:
     figure, rows = _panels(runs, [f"{name} styles" for name in _CLASSES])
     drawn = set()
@@ -95,7 +95,7 @@ def styles_figure(
     return figure
 
 
-def _panels(runs: Mapping[str, Findings], titles: Sequence[str]) -> tuple[Figure, np.ndarray]:
+def _panels(runs: Mapping[str, FigureData], titles: Sequence[str]) -> tuple[Figure, np.ndarray]:
     figure = Figure((_PANEL * len(titles) + 0.3, _PANEL * len(runs) + 0.5), layout="constrained")
     rows = figure.subplots(len(runs), len(titles), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for axes, title in zip(rows[0], titles, strict=True):

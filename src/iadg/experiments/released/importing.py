@@ -44,7 +44,25 @@ def import_checkpoint(
     face: str = "all",
     options: DataOptions | None = None,
 ) -> Imported:
-    """Give `threshold`, which is half the authors' figure, or data to `calibrate` on."""
+    """Turns a checkpoint of the authors' code into a model file, without running any code from it.
+
+    Args:
+        file: The authors' .pth or .pth.tar file.
+        out: The .onnx file to write.
+        threshold: Half of a threshold that the authors' code printed. Give this or `calibrate`.
+        calibrate: Labelled data to set the threshold on.
+        crop: "landmarks", "box" or "none", whichever the checkpoint was trained with.
+        apcer: With `calibrate`, the share of the worst attack type to let through. None takes the EER.
+        face: With `calibrate`, "all" or "largest".
+        options: How to read the calibration data.
+
+    Returns:
+        The new file's `info`, and the `calibration` if there was one.
+
+    Raises:
+        UsageError: The arguments do not fit together, or `out` must not be replaced.
+        IadgError: The file is not such a checkpoint.
+    """
     _check_request(threshold, calibrate, crop, apcer)
     check_writable(out)
     refuse_calibrated(out)

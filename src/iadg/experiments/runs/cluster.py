@@ -89,7 +89,7 @@ class _Dispatch:
         self._deaths: Counter[Run] = Counter()
         token, token_file = uuid.uuid4().hex, runs[0].out / ".iadg-command"
         write_whole(token_file, token)
-        self._terms = worker.Terms(
+        self._requirements = worker.Requirements(
             token, token_file, Path.cwd(), worker.CODE_DIGEST, loaded_plugins(), quiet=local
         )
 
@@ -98,15 +98,15 @@ class _Dispatch:
             _check_installed("the scheduler", self._client.run_on_scheduler(find_spec, worker.__name__))
         except ImportError as error:
             _check_installed("the scheduler", error)
-        staffed = time.monotonic()
+        last_had_workers = time.monotonic()
         while self._waiting or self._running:
             present = set(self._client.nthreads())
             for address in self._running.keys() - present:
                 yield from self._lost(address)
             self._admit(present)
             if self._gpus:
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > NO_WORKER_SECONDS:
+                last_had_workers = time.monotonic()
+            elif time.monotonic() - last_had_workers > NO_WORKER_SECONDS:
                 raise IadgError(
                     f"the scheduler has had no workers for {NO_WORKER_SECONDS} s; "
                     "start some with `dask worker`, and the same command carries on"
@@ -122,7 +122,7 @@ class _Dispatch:
             if present := list(self._gpus.keys() & self._client.nthreads().keys()):
                 self._client.run(
                     worker.leave,
-                    self._terms.token,
+                    self._requirements.token,
                     workers=present,
                     on_error="ignore",
                     callback_timeout=STOP_SECONDS,
@@ -143,9 +143,9 @@ class _Dispatch:
 
     def _start(self, run: Run, address: str) -> None:
         # Pickled here, so that the scheduler need not import torch to pass it on.
-        arguments = self._terms, self._gpus[address], pickle.dumps(run)
-        key = f"iadg-{self._terms.token}-{run.key}-{self._deaths[run]}"
-        future = self._client.submit(worker.carry_out, *arguments, key=key, workers=[address])
+        arguments = self._requirements, self._gpus[address], pickle.dumps(run)
+        key = f"iadg-{self._requirements.token}-{run.key}-{self._deaths[run]}"
+        future = self._client.submit(worker.run_task, *arguments, key=key, workers=[address])
         self._running[address] = run, future
 
     def _ended(self) -> Iterator[tuple[Run, Outcome]]:

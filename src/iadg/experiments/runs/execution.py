@@ -15,34 +15,35 @@ from iadg.datasets.prepared.memory import Memory
 from iadg.datasets.splits import Pair, split_sources
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.scoring import labelled, pairs_of
-from iadg.experiments.runs.finished import FinishedModel
+from iadg.experiments.runs.figures import Log, convergence, target_figures, watched_figures
+from iadg.experiments.runs.finished_model import FinishedModel
 from iadg.experiments.runs.identity import Outcome, Result, Run
-from iadg.experiments.runs.outcomes import Log, convergence, target_figures, watched_figures
-from iadg.experiments.runs.probes import CUES, Probe
-from iadg.methods import Mark
+from iadg.experiments.runs.linear_baselines import CUES, LinearBaseline
+from iadg.methods.settings import Mark
 from iadg.metrics import Scores, auc, write_scores
 from iadg.training import train
-from iadg.training.data.batches import KeptFeatures
+from iadg.training.data.batches import FeatureCache
 from iadg.training.data.examples import is_live, plain_crops
 from iadg.training.loop.trainer import Trainer
 from iadg.training.recipes.recipe import Recipe
 from iadg.training.runs.checkpoint import Checkpoint
+from iadg.training.runs.folder import CHECKPOINT
 from iadg.training.runs.selection import chosen_epoch, chosen_threshold, validation_figures
 
 LOCK = ".iadg-run.lock"
 
 
-class Kept:
-    """Decoded faces, and the frozen features of the latest way to make examples."""
+class RunCache:
+    """Decoded faces, and a frozen backbone's features for the latest settings."""
 
     def __init__(self) -> None:
         self.memory = Memory()
-        self._features: dict[str, KeptFeatures] = {}
+        self._features: dict[str, FeatureCache] = {}
 
-    def features(self, settings: dict[str, Any], ignored: set[str]) -> KeptFeatures:
-        way = json.dumps({key: settings[key] for key in settings if key not in ignored})
-        self._features = {way: self._features.get(way, {})}
-        return self._features[way]
+    def features(self, settings: dict[str, Any], ignored: set[str]) -> FeatureCache:
+        key = json.dumps({name: value for name, value in settings.items() if name not in ignored})
+        self._features = {key: self._features.get(key, {})}
+        return self._features[key]
 
 
 class _Target:
@@ -56,14 +57,15 @@ class _Target:
         return labelled(values, self.pairs)
 
 
-def attempt(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None] = lambda: None) -> Outcome:
+def finish_run(run: Run, cache: RunCache, stop_if_cancelled: Callable[[], None] = lambda: None) -> Outcome:
     """Starts or resumes the run, unless it has finished. `stop_if_cancelled` is called often, and may raise.
 
-    One run that diverges does not cost the others their night. A wrong request would fail them all.
+    A failure such as a diverging loss is returned as text, so that the other runs go on. A UsageError is
+    raised, since it would make them all fail.
     """
     with _held(run, stop_if_cancelled), _after_each_step(stop_if_cancelled):
         try:
-            return run.load() or execute(run, kept, stop_if_cancelled)
+            return run.load() or execute(run, cache, stop_if_cancelled)
         except UsageError:
             raise
         except IadgError as error:
@@ -72,7 +74,7 @@ def attempt(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None] = lambda
 
 @contextmanager
 def _held(run: Run, while_waiting: Callable[[], None]) -> Iterator[None]:
-    """A worker that was given up for lost may still be writing. The lock of a dead one is free."""
+    """Waits for the run's lock, since a worker that the scheduler has lost may still be writing."""
     run.folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(run.folder / LOCK)
     while not lock.is_locked:
@@ -95,18 +97,18 @@ def _after_each_step(call: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def execute(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None]) -> Result:
-    """The result is written last."""
-    kept.memory.make_room()
-    kept.memory.before_read = stop_if_cancelled
-    sources = list(map(kept.memory.holding, run.trial.sources))
-    targets, method = [_Target(kept.memory.holding(data)) for data in run.trial.targets], run.method
+def execute(run: Run, cache: RunCache, stop_if_cancelled: Callable[[], None]) -> Result:
+    """Trains and scores the run. result.json is written last, and so marks it as finished."""
+    cache.memory.make_room()
+    cache.memory.before_read = stop_if_cancelled
+    sources = list(map(cache.memory.holding, run.trial.sources))
+    targets, method = [_Target(cache.memory.holding(data)) for data in run.trial.targets], run.method
     if isinstance(method, FinishedModel):
-        log, scores, facts = _judge(method, run.trial.targets[0], stop_if_cancelled)
-    elif isinstance(method, Probe):
-        log, scores, facts = _fit_probe(method, sources, targets)
+        log, scores, facts = _score_finished(method, run.trial.targets[0], stop_if_cancelled)
+    elif isinstance(method, LinearBaseline):
+        log, scores, facts = _fit_baseline(method, sources, targets)
     else:
-        features = kept.features(run.identity["settings"], method.marked(Mark.AFTER_BACKBONE))
+        features = cache.features(run.settings, method.marked(Mark.AFTER_BACKBONE))
         log, scores, facts = _train(run, method, sources, targets, features)
 
     figures = []
@@ -115,7 +117,7 @@ def execute(run: Run, kept: Kept, stop_if_cancelled: Callable[[], None]) -> Resu
         path = run.folder / f"target{number}-scores.csv"
         write_scores(path, frames, (r.path for r in records), (r.video for r in records))
         figures.append(target_figures(log, number, frames, facts["threshold"], run.as_predict))
-        if isinstance(method, Probe) and method.tells_cues:
+        if isinstance(method, LinearBaseline) and method.has_single_cues:
             figures[-1]["cues"] = _single_cues(method, target.faces)
     return run.save(facts | {"targets": figures})
 
@@ -128,7 +130,7 @@ def _chosen(log: Log, fixed_threshold: float | None = None) -> dict[str, Any]:
 
 
 def _train(
-    run: Run, recipe: Recipe, sources: Sequence[Prepared], targets: Sequence[_Target], kept: KeptFeatures
+    run: Run, recipe: Recipe, sources: Sequence[Prepared], targets: Sequence[_Target], cache: FeatureCache
 ) -> tuple[Log, list[Scores], dict[str, Any]]:
     def score(trainer: Trainer) -> list[Scores]:
         return [
@@ -138,7 +140,8 @@ def _train(
     def watch(trainer: Trainer) -> dict[str, float]:
         return watched_figures(score(trainer)) if run.watched else {}
 
-    train(sources, run.folder, "paper", dict(recipe), resume=True, kept=kept, watch=watch, export=False)
+    resume = (run.folder / CHECKPOINT).exists()
+    train(sources, run.folder, recipe, resume=resume, feature_cache=cache, watch=watch, export=False)
     checkpoint = Checkpoint.load(run.folder)
     facts = _chosen(checkpoint.log, recipe.threshold) | {
         "validation": checkpoint.provenance["validation"],
@@ -147,12 +150,12 @@ def _train(
     return checkpoint.log, score(Trainer(checkpoint.network(), recipe, len(sources))), facts
 
 
-def _fit_probe(
-    probe: Probe, sources: Sequence[Prepared], targets: Sequence[_Target]
+def _fit_baseline(
+    baseline: LinearBaseline, sources: Sequence[Prepared], targets: Sequence[_Target]
 ) -> tuple[Log, list[Scores], dict[str, Any]]:
     """The one fit stands for a run of one epoch, so the same rules apply to it."""
-    split = split_sources(sources, probe.val_fraction, probe.seed, by_time=True)
-    score = probe.fit(split.train)
+    split = split_sources(sources, baseline.val_fraction, baseline.seed, by_time=True)
+    score = baseline.fit(split.train)
     scores = [target.scores(score(target.faces)) for target in targets]
     line = {"epoch": 1} | watched_figures(scores)
     if split.val:
@@ -160,7 +163,7 @@ def _fit_probe(
     return [line], scores, _chosen([line]) | {"validation": split.method, "convergence": {"settled": True}}
 
 
-def _judge(
+def _score_finished(
     model: FinishedModel, target: Prepared, stop_if_cancelled: Callable[[], None]
 ) -> tuple[Log, list[Scores], dict[str, Any]]:
     scores, facts = model.score(target, stop_if_cancelled)
@@ -168,7 +171,7 @@ def _judge(
     return [{"epoch": 1} | watched_figures([counted])], [scores], facts | {"convergence": {"settled": True}}
 
 
-def _single_cues(probe: Probe, faces: Sequence[Pair]) -> dict[str, float]:
+def _single_cues(baseline: LinearBaseline, faces: Sequence[Pair]) -> dict[str, float]:
     """The AUC over frames of each cue by itself, within one dataset."""
     live = np.array(list(map(is_live, faces)))
-    return {cue: auc(v[live], v[~live]) for cue, v in zip(CUES, probe.features(faces).T, strict=True)}
+    return {cue: auc(v[live], v[~live]) for cue, v in zip(CUES, baseline.features(faces).T, strict=True)}

@@ -11,10 +11,10 @@ from iadg.experiments.protocols import (
     Plan,
     Trial,
 )
-from iadg.experiments.runs.execution import Kept, attempt
-from iadg.experiments.runs.finished import FinishedModel
-from iadg.experiments.runs.identity import Contender, Outcome, Run, with_seed
-from iadg.experiments.runs.probes import Probe
+from iadg.experiments.runs.execution import RunCache, finish_run
+from iadg.experiments.runs.finished_model import FinishedModel
+from iadg.experiments.runs.identity import Outcome, RowMethod, Run, with_seed
+from iadg.experiments.runs.linear_baselines import LinearBaseline
 from iadg.experiments.tables.formats import write_formats
 from iadg.experiments.tables.tabulating import Grid, Progress, Table, tabulate
 from iadg.metrics import Level
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def runs_of(
-    methods: Mapping[str, Contender], plan: Plan, seeds: int, out: Path, deployable_only: bool
+    methods: Mapping[str, RowMethod], plan: Plan, seeds: int, out: Path, deployable_only: bool
 ) -> list[dict[str, list[Run]]]:
     """For each seed and each row's label."""
     for method in methods.values():
@@ -37,9 +37,9 @@ def runs_of(
         for c, t in zip(trial.columns, trial.targets, strict=True)
     ]
 
-    def run_of(method: Recipe | Probe, trial: Trial, step: int) -> Run:
+    def run_of(method: Recipe | LinearBaseline, trial: Trial, step: int) -> Run:
         run = Run(with_seed(method, (method.seed + step) % 2**32), trial, out)
-        # A run that was watched has all that an unwatched one would have.
+        # If the run has already finished with scores for every epoch, that result serves here too.
         unwatched = deployable_only and isinstance(method, Recipe) and not run.load()
         return replace(run, watched=False) if unwatched else run
 
@@ -66,8 +66,8 @@ def work_through(runs: Sequence[Run], jobs: int, scheduler: str | None) -> Gener
 
         yield from work_on_cluster(runs, min(jobs, len(runs)), scheduler)
     else:
-        kept = Kept()
-        yield from ((run, attempt(run, kept)) for run in runs)
+        cache = RunCache()
+        yield from ((run, finish_run(run, cache)) for run in runs)
 
 
 def complete(

@@ -12,13 +12,14 @@ from typing import Any
 from iadg.datasets.prepared.store import file_digest
 from iadg.errors import IadgError
 from iadg.experiments.protocols import Trial
-from iadg.experiments.runs.finished import FinishedModel
-from iadg.experiments.runs.probes import Probe
+from iadg.experiments.runs.finished_model import FinishedModel
+from iadg.experiments.runs.linear_baselines import LinearBaseline
 from iadg.files import check_format, write_whole
+from iadg.migrations.recipe import as_first_written
 from iadg.training.export.stages import ModelParts
 from iadg.training.recipes.recipe import Recipe
 
-Contender = Recipe | Probe | FinishedModel
+RowMethod = Recipe | LinearBaseline | FinishedModel
 """What fills a row of a table."""
 Result = dict[str, Any]
 Outcome = Result | str
@@ -28,13 +29,13 @@ FORMAT_VERSION = 1
 RUNS, RESULT = "runs", "result.json"
 
 
-def with_seed(method: Recipe | Probe, seed: int) -> Recipe | Probe:
-    return replace(method, seed=seed) if isinstance(method, Probe) else method.changed(seed=seed)
+def with_seed(method: Recipe | LinearBaseline, seed: int) -> Recipe | LinearBaseline:
+    return replace(method, seed=seed) if isinstance(method, LinearBaseline) else method.changed(seed=seed)
 
 
-def settings_of(method: Contender) -> dict[str, Any]:
+def settings_of(method: RowMethod) -> dict[str, Any]:
     """Everything that bears on the outcome. A file that a recipe names counts by its content."""
-    if isinstance(method, Probe):
+    if isinstance(method, LinearBaseline):
         return asdict(method)
     if isinstance(method, FinishedModel):
         return {"model": file_digest(str(method.path)), "face": method.face}
@@ -52,7 +53,9 @@ def settings_of(method: Contender) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    method: Contender
+    """One row's method, trained and tested on one trial's data with one seed."""
+
+    method: RowMethod
     trial: Trial
     out: Path
     watched: bool = True
@@ -72,8 +75,13 @@ class Run:
         return self.method.seen(*self.trial.targets) if isinstance(self.method, FinishedModel) else []
 
     @cached_property
+    def settings(self) -> dict[str, Any]:
+        return settings_of(self.method)
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
-        identity = {"iadg": version("iadg"), "settings": settings_of(self.method), "data": self.trial.digests}
+        settings = as_first_written(self.settings) if isinstance(self.method, Recipe) else self.settings
+        identity = {"iadg": version("iadg"), "settings": settings, "data": self.trial.digests}
         return identity if self.watched else identity | {"watched": False}
 
     @cached_property

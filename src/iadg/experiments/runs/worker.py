@@ -18,16 +18,16 @@ from iadg.errors import IadgError, UsageError, require_extra
 from iadg.plugins import Plugin, load_plugins
 
 if TYPE_CHECKING:
-    from iadg.experiments.runs.execution import Kept
+    from iadg.experiments.runs.execution import RunCache
     from iadg.experiments.runs.identity import Outcome, Run
 
 # Seeds and the working folder belong to the process, and two commands may share a worker.
 _ONE_RUN = threading.Lock()
-_kept_by_command: dict[str, Kept] = {}
+_cache_by_command: dict[str, RunCache] = {}
 
 
 @dataclass(frozen=True)
-class Terms:
+class Requirements:
     """What a worker must have in common with the command."""
 
     token: str
@@ -56,7 +56,7 @@ def _read_code_digest() -> str:
 CODE_DIGEST = _read_code_digest()
 
 
-def carry_out(terms: Terms, gpu: int, pickled_run: bytes) -> Outcome:
+def run_task(requirements: Requirements, gpu: int, pickled_run: bytes) -> Outcome:
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -67,23 +67,25 @@ def carry_out(terms: Terms, gpu: int, pickled_run: bytes) -> Outcome:
 
     with (
         _ONE_RUN,
-        chdir(terms.folder) if terms.folder.is_dir() else nullcontext(),
-        redirect_stderr(io.StringIO() if terms.quiet else sys.stderr),
+        chdir(requirements.folder) if requirements.folder.is_dir() else nullcontext(),
+        redirect_stderr(io.StringIO() if requirements.quiet else sys.stderr),
     ):
         try:
-            _check_terms(terms)
-            load_plugins(terms.plugins)  # and unloads those of earlier commands
+            _check_requirements(requirements)
+            load_plugins(requirements.plugins)  # and unloads those of earlier commands
             run = pickle.loads(pickled_run)
             _check_files(run)
         except IadgError as error:
             raise UsageError(f"the worker {worker.address}: {error}") from None
-        from iadg.experiments.runs.execution import Kept, attempt
+        from iadg.experiments.runs.execution import RunCache, finish_run
 
         _take_hardware(worker.state.nthreads, gpu)
-        for token in _kept_by_command.keys() - {terms.token}:
-            del _kept_by_command[token]
+        for token in _cache_by_command.keys() - {requirements.token}:
+            del _cache_by_command[token]
         try:
-            return attempt(run, _kept_by_command.setdefault(terms.token, Kept()), stop_if_cancelled)
+            return finish_run(
+                run, _cache_by_command.setdefault(requirements.token, RunCache()), stop_if_cancelled
+            )
         except _Cancelled:
             return "cancelled"
 
@@ -92,19 +94,19 @@ async def leave(token: str, dask_worker: Worker) -> None:
     """Returns once the command's run has stopped here, and gives back the memory that its runs held."""
     while any(token in str(key) for key in dask_worker.active_keys):
         await asyncio.sleep(0.05)
-    if _kept_by_command.pop(token, None):
+    if _cache_by_command.pop(token, None):
         import torch
 
         torch.cuda.empty_cache()
 
 
-def _check_terms(terms: Terms) -> None:
-    if terms.code != CODE_DIGEST:
+def _check_requirements(requirements: Requirements) -> None:
+    if requirements.code != CODE_DIGEST:
         raise UsageError("its iadg is not the same as this one; install this one there, and restart it")
     require_extra("train")
-    if not terms.token_file.is_file() or terms.token_file.read_text() != terms.token:
+    if not requirements.token_file.is_file() or requirements.token_file.read_text() != requirements.token:
         raise UsageError(
-            f"it does not share the folder {terms.token_file.parent}; put --out on a shared disk"
+            f"it does not share the folder {requirements.token_file.parent}; put --out on a shared disk"
         )
 
 
@@ -120,7 +122,7 @@ def _check_files(run: Run) -> None:
         for sample in data.samples if run.as_predict else ():
             if sample.digest and not Path(sample.record.path).is_file():
                 raise UsageError(f"it cannot see {sample.record.path}; put the data on a shared disk")
-    if settings_of(run.method) != run.identity["settings"]:
+    if settings_of(run.method) != run.settings:
         raise UsageError(f"a file that {run.method.name} names is missing or different there")
 
 
@@ -129,8 +131,10 @@ def _take_hardware(threads: int, gpu: int) -> None:
     import torch
     from threadpoolctl import threadpool_limits
 
+    from iadg.training.loop.hardware import usable_gpus
+
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
     threadpool_limits(threads)
-    if count := torch.cuda.device_count():
+    if count := usable_gpus():
         torch.cuda.set_device(gpu % count)

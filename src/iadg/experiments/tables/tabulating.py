@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from iadg.evaluation.scoring import sentence
 from iadg.experiments.protocols import Plan
 from iadg.experiments.runs.domains import SPLITS
-from iadg.experiments.runs.finished import FinishedModel
+from iadg.experiments.runs.figures import LAST_EPOCHS, SETTLED_WITHIN
+from iadg.experiments.runs.finished_model import FinishedModel
 from iadg.experiments.runs.identity import Result, Run
-from iadg.experiments.runs.outcomes import LAST_EPOCHS, SETTLED_WITHIN
 from iadg.experiments.tables.differences import Difference, paired_difference
 from iadg.experiments.tables.paper import LATER, LATER_SOURCE, Quoted
 from iadg.metrics import Level

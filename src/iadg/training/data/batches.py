@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from iadg.methods import Batch
+from iadg.methods.batch import Batch
 from iadg.nn import ranks
 from iadg.nn.backbones import Features
 from iadg.parallel import ordered_map
 from iadg.training.data.examples import Draw, Example, Examples, is_live
 from iadg.training.recipes.settings import ScheduleSettings
 
-_KEPT_BYTES = 2 * 2**30
+_CACHE_BYTES = 2 * 2**30
 
-KeptFeatures = dict[Hashable, tuple[Tensor, ...]]
+FeatureCache = dict[Hashable, tuple[Tensor, ...]]
 """Encoded examples of a frozen backbone. Runs may share them if they make and encode examples alike."""
 
 
@@ -45,7 +45,7 @@ class Batches:
         simulated = rng.random(places.shape) < share * (np.arange(self.size) >= half)
         places[simulated] = rng.choice(self._live, simulated.sum())
         # Simulated attacks are drawn less often, so fewer variants repeat them as often as the rest.
-        choices = data.variants or 2**31
+        choices = data.augmented_copies or 2**31
         variants = rng.integers(np.where(simulated, max(1, round(choices * share)), choices))
         for row in zip(places, simulated, variants, strict=True):
             yield list(map(Draw, *(column[ranks.own_rows()].tolist() for column in row), strict=True))
@@ -84,22 +84,22 @@ class EncodedBatches(Batches):
         examples: Examples,
         schedule: ScheduleSettings,
         encode: Callable[[Tensor], Features],
-        kept: KeptFeatures,
+        cache: FeatureCache,
     ) -> None:
         super().__init__(examples, schedule)
-        self._encode, self._kept = encode, kept
+        self._encode, self._cache = encode, cache
 
     def epoch(self, number: int) -> Iterator[Batch]:
         for draws in self.draws(number):
             wanted: dict[Hashable, Draw] = {self.examples.identity(draw): draw for draw in draws}
-            rows = {key: self._kept[key] for key in wanted if key in self._kept}
+            rows = {key: self._cache[key] for key in wanted if key in self._cache}
             if missing := [key for key in wanted if key not in rows]:
                 new = _stack(ordered_map(self.examples.make, map(wanted.__getitem__, missing)))
                 columns = (*(part.cpu() for part in self._encode(*new.inputs)), *new.columns[1:])
                 encoded = dict(zip(missing, zip(*columns, strict=True), strict=True))
                 rows |= encoded
-                if len(self._kept) * columns[0][0].nbytes < _KEPT_BYTES:
-                    self._kept |= encoded
+                if len(self._cache) * columns[0][0].nbytes < _CACHE_BYTES:
+                    self._cache |= encoded
             ordered = (rows[self.examples.identity(draw)] for draw in draws)
             yield Batch.of(map(torch.stack, zip(*ordered, strict=True)))
 

@@ -38,7 +38,7 @@ class Example(NamedTuple):
     """The P(live) to learn."""
     depth: np.ndarray
     """(D, D) from 0 to 1, and NaN for a live face without a map."""
-    lesson: np.ndarray
+    teacher_features: np.ndarray
     """The teacher's features, if they are learnt. NaN where it was not asked."""
 
 
@@ -46,9 +46,16 @@ def is_live(pair: Pair) -> bool:
     return pair[1].record.label == "live"
 
 
+def teacher_feature_dim(teacher: Teacher | None) -> int:
+    """How many of the teacher's features are learnt. 0 if there is no teacher, or only its score counts."""
+    return teacher.stage.features if teacher and teacher.settings.teacher_features else 0
+
+
 class Examples:
-    """Without `read_depth`, live faces have no maps. `keep_decoded` is for a network so light that decoding
-    would be a noticeable share of a step.
+    """Makes the example for each `Draw`. The same draw always gives the same example.
+
+    Without `read_depth`, live faces have no depth maps. `keep_decoded` keeps frames in memory, for a network
+    so small that decoding them would be a noticeable share of a step.
     """
 
     def __init__(
@@ -68,13 +75,13 @@ class Examples:
                 source.check_holds(rule)
         memory, sources = Memory(), {source for source, _ in pairs}
         self._kept = {s: memory.holding(s) for s in sources} if keep_decoded or settings.simulate else {}
-        self._rooms = sorted(
-            (_mark(*self._seed(place)), place) for place, p in enumerate(pairs) if is_live(p)
+        self._backgrounds = sorted(
+            (_hash(*self._seed(place)), place) for place, p in enumerate(pairs) if is_live(p)
         )
 
     def identity(self, draw: Draw) -> Hashable:
         """Under one recipe, draws with the same identity give the same example, in any run."""
-        places = [draw.place, self._room(draw)] if self.settings.simulate else [draw.place]
+        places = [draw.place, self._background(draw)] if self.settings.simulate else [draw.place]
         samples = (self.pairs[place][1] for place in places)
         return *((s.key, s.frame, s.record.label) for s in samples), draw.simulated, draw.variant
 
@@ -82,20 +89,20 @@ class Examples:
         live, teacher = is_live(self.pairs[draw.place]) and not draw.simulated, self._teacher
         patch, depth, rule, taught = self._staged(draw)
         view, target = crop(patch, rule), live + self.settings.label_smoothing * (0.5 - live)
-        lesson = np.full(teacher.lesson_size if teacher else 0, np.nan, np.float32)
+        teacher_features = np.full(teacher_feature_dim(teacher), np.nan, np.float32)
         if teacher is not None and taught:
             wanted = teacher.info.crop
-            opinion, features = teacher.stage(view if wanted == rule else crop(patch, wanted))
-            target += teacher.settings.teacher_share * (opinion - target)
-            lesson = features[: len(lesson)]
+            teacher_score, features = teacher.stage(view if wanted == rule else crop(patch, wanted))
+            target += teacher.settings.teacher_score_weight * (teacher_score - target)
+            teacher_features = features[: len(teacher_features)]
         if depth is None:
             depth = np.full((self._depth_size, self._depth_size), np.nan, np.float32)
         else:
             depth = crop_depth(depth, patch, rule.scales[0], self._depth_size, rule.kind) / np.float32(255)
-        return Example(view, int(live), np.float32(target), depth, lesson)
+        return Example(view, int(live), np.float32(target), depth, teacher_features)
 
     def view(self, draw: Draw) -> np.ndarray:
-        """That of `make`, without the cost of asking the teacher."""
+        """The `view` that `make` would give, without the cost of running the teacher."""
         patch, _, rule, _ = self._staged(draw)
         return crop(patch, rule)
 
@@ -104,7 +111,7 @@ class Examples:
         settings, frame = self.settings, self._seed(draw.place)
         rng = np.random.default_rng([settings.seed, *frame, int(draw.simulated), draw.variant])
         live = is_live(self.pairs[draw.place]) and not draw.simulated
-        rate = self._teacher.settings.teacher_rate if self._teacher else None
+        rate = self._teacher.settings.teacher_sample_rate if self._teacher else None
         taught = rate is not None and (rate == 1 or rng.random() < rate)
         patch, depth = self._read(draw.place)
         unlabelled = live and depth is None
@@ -123,11 +130,11 @@ class Examples:
         """Real frames are staged and photographed as the simulated ones are."""
         if not is_live(self.pairs[draw.place]):
             return photographed(recorded_scene(patch, rules, rng), rng), depth
-        room, _ = self._read(self._room(draw))
+        background, _ = self._read(self._background(draw))
         if draw.simulated:
             kind = str(rng.choice(list(_SIMULATED_KINDS), p=list(_SIMULATED_KINDS.values())))
-            return photographed(attack_scene(patch, room, kind, rules, rng), rng), depth
-        scene, motion = live_scene(patch, room, rules, rng)
+            return photographed(attack_scene(patch, background, kind, rules, rng), rng), depth
+        scene, motion = live_scene(patch, background, rules, rng)
         if depth is not _FLAT:
             enlarged = cv2.resize(depth, patch.pixels.shape[1::-1])
             depth = cv2.warpAffine(enlarged, motion[:2], scene.pixels.shape[1::-1])
@@ -136,10 +143,13 @@ class Examples:
     def _rules(self, taught: bool) -> list[CropRule]:
         return [self.settings.crop_rule, *([self._teacher.info.crop] if self._teacher and taught else [])]
 
-    def _room(self, draw: Draw) -> int:
-        """The live frame whose hash follows the draw's, so that more data changes few draws' rooms."""
-        mark = _mark(self.settings.seed, *self._seed(draw.place), draw.simulated, draw.variant)
-        return self._rooms[bisect.bisect(self._rooms, (mark,)) % len(self._rooms)][1]
+    def _background(self, draw: Draw) -> int:
+        """The live frame that serves as the scene's background.
+
+        It is chosen by consistent hashing, so that adding data changes the background of few draws.
+        """
+        key = _hash(self.settings.seed, *self._seed(draw.place), draw.simulated, draw.variant)
+        return self._backgrounds[bisect.bisect(self._backgrounds, (key,)) % len(self._backgrounds)][1]
 
     def _seed(self, place: int) -> tuple[int, int]:
         sample = self.pairs[place][1]
@@ -151,7 +161,7 @@ class Examples:
         return source.patch(sample), source.depth(sample) if self._read_depth else None
 
 
-def _mark(*numbers: int) -> int:
+def _hash(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
@@ -164,8 +174,10 @@ def attack_crops(live: Sequence[Pair], settings: DataSettings, count: int) -> It
 
     def attack(number: int) -> np.ndarray:
         rng = np.random.default_rng([settings.seed, number])
-        subject, room = (live[place][0].patch(live[place][1]) for place in rng.integers(len(live), size=2))
-        scene = attack_scene(subject, room, ATTACKS[number % len(ATTACKS)], [settings.crop_rule], rng)
+        subject, background = (
+            live[place][0].patch(live[place][1]) for place in rng.integers(len(live), size=2)
+        )
+        scene = attack_scene(subject, background, ATTACKS[number % len(ATTACKS)], [settings.crop_rule], rng)
         return crop(photographed(scene, rng), settings.crop_rule)
 
     return ordered_map(attack, range(count))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -15,26 +15,24 @@ from iadg.errors import IadgError, UsageError
 from iadg.nn import ranks
 from iadg.training.loop.hardware import choose_device
 
-T = TypeVar("T")
-
 # Preparing data can take hours. A process that ends closes its sockets, which ends the others' wait at once.
-_PATIENCE = timedelta(days=1)
+_TIMEOUT = timedelta(days=1)
 
 
-def leading() -> bool:
-    """Only the leading process writes, exports and reports."""
+def is_main_process() -> bool:
+    """Only the process of rank 0 writes, exports and reports."""
     return not ranks.own_rows().start
 
 
-class Team:
+class ProcessGroup:
     """What the processes tell each other between epochs."""
 
     def __init__(self) -> None:
         self._group: Any = None
         if ranks.count() > 1:
-            self._group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+            self._group = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's value, in order of rank."""
         values = [value] * ranks.count()
         if self._group is not None:
@@ -51,7 +49,7 @@ class Team:
 
 
 @contextmanager
-def teamwork(device: str, batch_size: int) -> Iterator[Team]:
+def process_group(device: str, batch_size: int) -> Iterator[ProcessGroup]:
     """Joins the processes that torchrun started, unless the caller already has. Alone, does nothing."""
     with ExitStack() as stack:
         try:
@@ -63,11 +61,11 @@ def teamwork(device: str, batch_size: int) -> Iterator[Team]:
                     f"batch_size={batch_size} is shared out among {ranks.count()} processes, "
                     f"so it must be a multiple of {ranks.count()}"
                 )
-            if not leading():
+            if not is_main_process():
                 notes = logging.getLogger("iadg")
                 stack.callback(notes.setLevel, notes.level)
                 notes.setLevel(logging.ERROR)
-            yield Team()
+            yield ProcessGroup()
         except RuntimeError as error:
             # Gloo reports a lost connection as a plain RuntimeError.
             if isinstance(error, distributed.DistError) or "gloo/transport" in str(error):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch._functorch.config
@@ -16,8 +16,6 @@ from iadg.errors import IadgError, UsageError
 from iadg.nn import ranks
 from iadg.runtime import has_bfloat16
 from iadg.training.recipes.settings import DEVICES, HardwareSettings
-
-T = TypeVar("T")
 
 # Pixels × width of one part of a batch. On a CPU, a part that stays in the cache is fastest.
 _PART_BUDGET = {"cpu": 256**2, "mps": 6 * 256**2, "cuda": 36 * 256**2}
@@ -57,7 +55,7 @@ class Hardware:
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
-    def compiled(self, function: Callable[..., T]) -> Callable[..., T]:
+    def compiled[T](self, function: Callable[..., T]) -> Callable[..., T]:
         """Where there is no compiler, the same code runs uncompiled."""
         if not self.compile:
             return function
@@ -68,14 +66,26 @@ class Hardware:
         return f"{self.device}, {'bfloat16' if self.bfloat16 else 'float32'}{', compiled' * self.compile}"
 
 
+def usable_gpus() -> int:
+    """The number of CUDA devices that torch can start.
+
+    `device_count` alone asks NVML, which also counts cards whose driver is too old for this build of torch.
+    """
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def choose_device(name: str) -> torch.device:
-    """Under torchrun, `auto` and `cuda` give each process a GPU of its own."""
+    """The device that `name` asks for. Under torchrun, `auto` and `cuda` give each process its own GPU."""
     if not re.fullmatch(DEVICES, name):
         raise UsageError(f"the device is cpu, cuda, cuda:N or mps, not {name!r}")
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "cpu":  # without starting a GPU's driver
+        return torch.device(name)
+    present = {"cuda": usable_gpus(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     device = torch.device(next(kind for kind in present if present[kind]) if name == "auto" else name)
     if device == torch.device("cuda") and "LOCAL_RANK" in os.environ:
         device = torch.device(name := f"cuda:{os.environ['LOCAL_RANK']}")
+    if device.type == "cuda" and not present["cuda"] and torch.cuda.device_count():
+        raise UsageError(f"device={name}: torch cannot start this machine's GPU; its driver may be too old")
     if (device.index or 0) >= present[device.type]:
         raise UsageError(f"device={name}: this machine has no such device")
     return device

@@ -11,8 +11,8 @@ from torch.nn.utils import get_total_norm
 from torch.utils.checkpoint import checkpoint
 
 from iadg.errors import IadgError
-from iadg.methods import Batch, Method
-from iadg.methods.base import Losses, LossFunction
+from iadg.methods.base import Losses, LossFunction, Method
+from iadg.methods.batch import Batch
 from iadg.methods.settings import NetworkSettings
 from iadg.nn import ranks
 from iadg.nn.backbones import Features
@@ -34,9 +34,9 @@ class Passes:
         }
         self._encode = hardware.compiled(method.network.encode)
         self._batch_statistics = design.batch_norm == "learnt"
-        # A trunk may have spare layers.
-        foreign_trunk = design.backbone != "paper" and not method.network.backbone.frozen
-        self._replicas = Replicas(method, self._forward, foreign_trunk or not method.uses_every_weight)
+        # A pretrained network may have layers that the score does not use.
+        tuned_pretrained = design.backbone != "paper" and not method.network.backbone.frozen
+        self._replicas = Replicas(method, self._forward, tuned_pretrained or not method.uses_every_weight)
         self._measured: Gradients | None = None
 
     def __call__(self, batch: Batch, losses: LossFunction | None = None) -> Losses:
@@ -68,7 +68,7 @@ class Passes:
 
     @contextmanager
     def measuring(self) -> Iterator[dict[str, float]]:
-        """Gives, once it ends, the length of each loss's gradient as a share of the sum of those lengths.
+        """Yields a dict that is filled on exit with each loss's gradient norm, as a share of their sum.
 
         It goes back through the step's own graph, so it draws no random number and collects nothing twice.
         """
@@ -84,7 +84,7 @@ class Passes:
 
     @torch.no_grad()
     def encode(self, views: Tensor) -> Features:
-        """Up to the part of the backbone that is never frozen."""
+        """The backbone's features before `adapt`, without gradients."""
         with self.autocast():
             parts = views.to(self.hardware.device).split(self.hardware.part_size)
             return _concatenated([self._encode(part) for part in parts])
@@ -104,9 +104,8 @@ class Passes:
         with self.autocast():
             terms = losses(replace(part, encode=self._features), self.progress)
         if fault := _fault_in(terms):
-            raise IadgError(
-                f"method {self.method.name}: `losses` must return a dict of scalar tensors, but {fault}"
-            )
+            name = self.method.unwrapped().name
+            raise IadgError(f"method {name}: `losses` must return a dict of scalar tensors, but {fault}")
         return terms
 
     def _add_gradients(self, terms: Losses, totals: Gradients) -> None:

@@ -14,13 +14,12 @@ def weight_groups(
 ) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for name, weight in weights.items():
-        pace = schedule.trunk_pace if name.startswith("backbone.trunk.") and tuned_trunk else 1
-        groups[pace, schedule.probe_decay if name.startswith("probe.") else schedule.weight_decay].append(
-            weight
-        )
+        lr_scale = schedule.backbone_lr_scale if name.startswith("backbone.trunk.") and tuned_trunk else 1
+        decay = schedule.probe_weight_decay if name.startswith("probe.") else schedule.weight_decay
+        groups[lr_scale, decay].append(weight)
     return [
-        {"params": members, "pace": pace, "lr": pace * schedule.lr, "weight_decay": decay}
-        for (pace, decay), members in groups.items()
+        {"params": members, "lr_scale": lr_scale, "lr": lr_scale * schedule.lr, "weight_decay": decay}
+        for (lr_scale, decay), members in groups.items()
     ]
 
 

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from iadg.errors import IadgError
-from iadg.methods import Batch
 from iadg.methods.base import Losses
+from iadg.methods.batch import Batch
 from iadg.nn import ranks
 from iadg.nn.network import LivenessNetwork
 from iadg.progress import track
 from iadg.training.assembly import build_method, choose_hardware
-from iadg.training.data.batches import Batches, DomainBatches, EncodedBatches, KeptFeatures
+from iadg.training.data.batches import Batches, DomainBatches, EncodedBatches, FeatureCache
 from iadg.training.data.examples import Examples
-from iadg.training.loop.distributed import leading
+from iadg.training.loop.distributed import is_main_process
 from iadg.training.loop.hardware import Hardware, reuse_freed_memory
 from iadg.training.loop.passes import Passes, added
 from iadg.training.loop.schedule import learning_rate, weight_groups
@@ -29,12 +29,14 @@ _PROBE_SAMPLE = 1024
 
 
 class Trainer:
+    """Holds a network, its method and its optimizer, and takes them through steps and epochs."""
+
     def __init__(
-        self, network: LivenessNetwork, recipe: Recipe, sources: int = 1, lesson_size: int = 0
+        self, network: LivenessNetwork, recipe: Recipe, sources: int = 1, teacher_feature_dim: int = 0
     ) -> None:
         reuse_freed_memory()
         self.recipe, self.network, hardware = recipe, network, choose_hardware(recipe)
-        self.method = build_method(network, recipe, sources, lesson_size).to(hardware.device)
+        self.method = build_method(network, recipe, sources, teacher_feature_dim).to(hardware.device)
         self.method.to(memory_format=torch.channels_last)
         self.passes = Passes(self.method, recipe.network, hardware)
         groups = weight_groups(self.passes.weights, recipe.schedule, recipe.network.tuning == "full")
@@ -44,12 +46,12 @@ class Trainer:
     def hardware(self) -> Hardware:
         return self.passes.hardware
 
-    def batches(self, examples: Examples, kept: KeptFeatures | None = None) -> Batches:
+    def batches(self, examples: Examples, cache: FeatureCache | None = None) -> Batches:
         schedule = self.recipe.schedule
         if self.recipe.method_class.needs_domains:
             return DomainBatches(examples, schedule)
-        if self.network.backbone.frozen and self.recipe.data.variants:
-            return EncodedBatches(examples, schedule, self.passes.encode, {} if kept is None else kept)
+        if self.network.backbone.frozen and self.recipe.data.augmented_copies:
+            return EncodedBatches(examples, schedule, self.passes.encode, {} if cache is None else cache)
         return Batches(examples, schedule)
 
     def standardise_probe(self, batches: Batches) -> None:
@@ -57,7 +59,7 @@ class Trainer:
             first = itertools.islice(batches.epoch(1), -(-_PROBE_SAMPLE // self.recipe.schedule.batch_size))
             self.method.train()
             inputs = (batch.inputs for batch in first)
-            summaries = [(kept if len(kept) > 1 else self.passes.encode(*kept))[1] for kept in inputs]
+            summaries = [(one if len(one) > 1 else self.passes.encode(*one))[1] for one in inputs]
             sample = ranks.joined(torch.cat(summaries).to(self.hardware.device))
             self.network.probe.standardise(sample, alike=self.recipe.network.batch_norm == "learnt")
 
@@ -71,9 +73,9 @@ class Trainer:
         self.method.train()
         totals: Losses = {}
         epoch, title = batches.epoch(number), f"epoch {number}/{schedule.epochs}"
-        for step, batch in enumerate(track(epoch, title, batches.steps) if leading() else epoch, 1):
+        for step, batch in enumerate(track(epoch, title, batches.steps) if is_main_process() else epoch, 1):
             for group in self.optimizer.param_groups:
-                group["lr"] = group["pace"] * learning_rate(schedule, number, step / batches.steps)
+                group["lr"] = group["lr_scale"] * learning_rate(schedule, number, step / batches.steps)
             progress = (number - 1 + step / batches.steps) / schedule.epochs
             if step < batches.steps:
                 totals = added(totals, self.step(batch, progress))
@@ -110,7 +112,7 @@ class Trainer:
         return torch.cat(scores).cpu().double().numpy() if scores else np.empty(0)
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Of the method, less its frozen weights, and of the optimizer."""
+        """The state of the method, without its frozen weights, and that of the optimizer."""
         stored = self.method.stored_name
         frozen = {stored(name) for name, weight in self.method.named_parameters() if not weight.requires_grad}
         whole = {stored(name): value for name, value in self.method.state_dict().items()}

@@ -2,12 +2,12 @@
 backbone: vit_small_patch14_reg4_dinov2.lvd142m
 tuning: full
 tuned_blocks: 8
-trunk_pace: 0.04
+backbone_lr_scale: 0.04
 image_size: 140
 crops: [4.5]
 view: scene
 probe_share: 1
-probe_decay: 0.01
+probe_weight_decay: 0.01
 width: 0.25
 kernel: none
 style: none

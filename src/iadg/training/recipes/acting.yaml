@@ -2,6 +2,6 @@
 base: narrow
 kernel_norm: true
 style_spread: 4
-mask_memory: 0.8
+mask_momentum: 0.8
 whitening_weight: 0.25
 depth_weight: 1

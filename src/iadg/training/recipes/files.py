@@ -22,7 +22,12 @@ def read_layers(source: StrPath) -> list[dict[str, Any]]:
     return [*(read_layers(base) if base else ()), keys]
 
 
-def starts_from_a_file(source: StrPath) -> bool:
+def is_packaged(source: StrPath) -> bool:
+    """Whether `source` names one of iadg's own recipes, and not a user's file."""
+    return str(source).lower() in _packaged()
+
+
+def is_finetuning_recipe(source: StrPath) -> bool:
     """Whether the recipe is `tune`, or is based on it."""
     return TUNE in (str(source).lower(), _read(source).get("base", "").lower())
 

@@ -4,10 +4,10 @@ image_size: 224
 crops: [1.3, 2.7]
 width: 0.25
 probe_share: 0.8
-probe_decay: 0.2
+probe_weight_decay: 0.2
 augment: true
 simulate: 0.2
-variants: 4
+augmented_copies: 4
 epochs: 6
 steps_per_epoch: 50
 batch_size: 32

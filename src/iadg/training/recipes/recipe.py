@@ -3,7 +3,9 @@
 import difflib
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, ClassVar
 
 import yaml
@@ -12,11 +14,12 @@ from pydantic import ValidationError
 from iadg.errors import UsageError
 from iadg.faces import CropRule
 from iadg.files import StrPath
-from iadg.methods import METHODS, Mark, Method, Settings
-from iadg.methods.settings import NetworkSettings
+from iadg.methods.base import METHODS, Method
+from iadg.methods.settings import Mark, NetworkSettings, Settings
+from iadg.migrations.recipe import with_method, with_present_names
 from iadg.plugins import Plugin, plugin_behind
 from iadg.training.backbone_registry import BACKBONES
-from iadg.training.recipes.files import PACKAGED, TUNE, parse_overrides, read_layers, starts_from_a_file
+from iadg.training.recipes.files import read_layers
 from iadg.training.recipes.settings import (
     DataSettings,
     HardwareSettings,
@@ -25,14 +28,15 @@ from iadg.training.recipes.settings import (
     TeachingSettings,
 )
 
-__all__ = ["PACKAGED", "TUNE", "Recipe", "check_keys", "load_recipe", "parse_overrides", "starts_from_a_file"]
-
 _DEFAULT_METHOD = "iadg"
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`recipe.lr` reads a key from whichever group has it, and `dict(recipe)` gives them all."""
+    """Every setting of a run, checked. `load_recipe` makes one, and docs/train.md explains each key.
+
+    `recipe.lr` reads a key from whichever group has it, and `dict(recipe)` gives them all.
+    """
 
     output: OutputSettings
     network: NetworkSettings
@@ -44,7 +48,7 @@ class Recipe:
     method_settings: Settings
     method_class: type[Method] = field(compare=False, repr=False)
     plugins: tuple[Plugin, ...]
-    """Those that its method and its backbone come from."""
+    """The plugins that its method and its backbone come from."""
 
     SHARED: ClassVar[dict[str, type[Settings]]] = {
         "output": OutputSettings,
@@ -56,24 +60,25 @@ class Recipe:
     }
 
     @classmethod
-    def of(cls, *layers: Mapping[str, Any], source: StrPath = "", lenient: bool = False) -> Recipe:
-        """Later layers of keys override earlier ones. `lenient` passes over the keys of other methods."""
-        try:
-            keys = _merged(layers, lenient)
-            method = METHODS[keys["method"]]
-            groups = {name: _group(kind, keys) for name, kind in cls.SHARED.items()}
-            lineage = [vars(kind)["name"] for kind in reversed(method.__mro__) if "name" in vars(kind)]
-            origins = [plugin_behind(METHODS, name) for name in lineage]
-            origins.append(plugin_behind(BACKBONES, groups["network"].backbone))
-            return cls(
-                **groups,
-                method=method.name,
-                method_settings=_group(method.Settings, keys),
-                method_class=method,
-                plugins=tuple(dict.fromkeys(plugin for plugin in origins if plugin)),
-            )
-        except ValueError as error:
-            raise UsageError(f"recipe {source}: {error}" if source else str(error)) from None
+    def of(cls, *layers: Mapping[str, Any], source: StrPath = "") -> Recipe:
+        """The recipe with these keys, where later layers override earlier ones. Errors name `source`."""
+        with _usage_errors(source):
+            return cls._from_merged(_merged(layers))
+
+    @classmethod
+    def _from_merged(cls, keys: Mapping[str, Any]) -> Recipe:
+        method = METHODS[keys["method"]]
+        groups = {name: _group(kind, keys) for name, kind in cls.SHARED.items()}
+        lineage = [vars(kind)["name"] for kind in reversed(method.__mro__) if "name" in vars(kind)]
+        origins = [plugin_behind(METHODS, name) for name in lineage]
+        origins.append(plugin_behind(BACKBONES, groups["network"].backbone))
+        return cls(
+            **groups,
+            method=method.name,
+            method_settings=_group(method.Settings, keys),
+            method_class=method,
+            plugins=tuple(dict.fromkeys(plugin for plugin in origins if plugin)),
+        )
 
     def __post_init__(self) -> None:
         if self.network.backbone == "paper" and self.data.image_size % 8:
@@ -83,6 +88,7 @@ class Recipe:
         self.method_class.check(self.network, self.method_settings)
 
     def changed(self, **keys: Any) -> Recipe:
+        """A copy with other values for some keys."""
         return Recipe.of(dict(self), keys)
 
     @property
@@ -117,28 +123,15 @@ class Recipe:
         return yaml.safe_dump(self.as_json(), sort_keys=False, default_flow_style=None)
 
     def public_keys(self) -> dict[str, Any]:
-        """For the model file: without any text that may be a path."""
+        """The keys that go into a model file: all but free text, which may be a local path."""
         text = {key for group in self.groups for key, _ in group if group.is_free_text(key)}
         private = text - self.marked(Mark.PUBLIC)
         return {key: value for key, value in self.as_json().items() if key not in private}
 
-    def unused_additions(self) -> set[str]:
-        """Keys that leave the run as it was before they existed."""
-        added = self.marked(Mark.ADDED)
-        if not self.data.simulate:
-            added |= self.marked(Mark.ADDED_WITH_SCENES)
-        defaults = {key: info.default for g in self.groups for key, info in type(g).model_fields.items()}
-        return {key for key, value in self if key in added and value == defaults[key]}
-
     def deciding_keys(self) -> dict[str, Any]:
-        """All that bears on a benchmark's scores, spelt as it always was, so that runs keep their folders."""
-        keys, unused = self.as_json(without=Mark.NO_EFFECT), self.unused_additions()
-        if self.method_class.formerly:
-            keys |= self.method_class.formerly
-            del keys["method"]
-        if self.plugins:
-            keys["plugins"] = [plugin.digest for plugin in self.plugins]
-        return {key: value for key, value in keys.items() if key not in unused}
+        """Every key that bears on a benchmark's scores, and the digests of the plugins."""
+        keys = self.as_json(without=Mark.NO_EFFECT)
+        return keys | {"plugins": [plugin.digest for plugin in self.plugins]} if self.plugins else keys
 
     @property
     def crop_rule(self) -> CropRule:
@@ -159,57 +152,65 @@ class Recipe:
 
 
 def load_recipe(
-    source: StrPath = "paper", overrides: Mapping[str, Any] | None = None, *, lenient: bool = False
+    source: StrPath | Recipe = "paper", overrides: Mapping[str, Any] | None = None, *, lenient: bool = False
 ) -> Recipe:
-    """`source` is a packaged recipe's name or a YAML file, which may name another as its `base`.
+    """Reads and checks a recipe.
 
-    With `lenient`, for overrides that several recipes share, those of other methods are passed over.
+    Args:
+        source: A packaged recipe's name, a YAML file (which may name a packaged `base`), or a `Recipe`.
+        overrides: Keys to change, as with `--set`.
+        lenient: Skip overrides that belong to other methods, for overrides that several recipes share.
+
+    Raises:
+        UsageError: The recipe does not exist, or a key or a value is wrong.
     """
-    written = _merged_or_refused(read_layers(source), source)
-    check_keys(overrides or {}, f"{source} with --set")
-    return Recipe.of(written, overrides or {}, source=source, lenient=lenient)
+    layers, name = (
+        ([dict(source)], source.name) if isinstance(source, Recipe) else (read_layers(source), source)
+    )
+    with _usage_errors(name):
+        keys = _merged(layers)
+    with _usage_errors(f"{name} with --set"):
+        keys = _overridden(keys, overrides or {}, lenient)
+    with _usage_errors(name):
+        return Recipe._from_merged(keys)
 
 
 def known_keys() -> set[str]:
-    """Those of every registered method too."""
+    """The keys that all recipes have, and those of every registered method."""
     return _shared_keys().union(*(method.Settings.model_fields for method in METHODS.values()))
 
 
 def check_keys(keys: Mapping[str, Any], source: StrPath) -> None:
-    _merged_or_refused([keys], source, lenient=True)
+    """Raises UsageError for a key that no method has."""
+    with _usage_errors(source):
+        _overridden(_merged([]), keys, lenient=True)
 
 
-def _merged_or_refused(
-    layers: Iterable[Mapping[str, Any]], source: StrPath, lenient: bool = False
-) -> dict[str, Any]:
+@contextmanager
+def _usage_errors(source: StrPath) -> Iterator[None]:
     try:
-        return _merged(layers, lenient)
+        yield
     except ValueError as error:
-        raise UsageError(f"recipe {source}: {error}") from None
+        raise UsageError(f"recipe {source}: {error}" if source else str(error)) from None
 
 
-def _merged(layers: Iterable[Mapping[str, Any]], lenient: bool) -> dict[str, Any]:
-    """A layer that chooses another method leaves the settings of the earlier one behind."""
-    keys: dict[str, Any] = {"method": _DEFAULT_METHOD}
-    for layer in map(_respelt, layers):
-        method = _method_named(layer.get("method", keys["method"]))
-        own = _shared_keys() | method.Settings.model_fields.keys()
-        for key in sorted(layer.keys() - own):
-            if key not in known_keys():
-                nearest = difflib.get_close_matches(key, own, n=1, cutoff=0)[0]
-                raise ValueError(f"unknown key `{key}`; did you mean `{nearest}`?")
-            if not lenient:
-                raise ValueError(f"`{key}` is not a setting of method={method.name}")
-        keys = {key: value for key, value in (keys | layer).items() if key in own} | {"method": method.name}
-    return keys
+def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    return reduce(_overridden, layers, {"method": _DEFAULT_METHOD})
 
 
-def _respelt(layer: Mapping[str, Any]) -> dict[str, Any]:
-    for method in METHODS.values():
-        former = method.formerly
-        if former and all(isinstance(layer.get(k), str) and layer[k].lower() == former[k] for k in former):
-            return {"method": method.name} | {key: layer[key] for key in layer if key not in former}
-    return dict(layer)
+def _overridden(keys: dict[str, Any], layer: Mapping[str, Any], lenient: bool = False) -> dict[str, Any]:
+    """If `layer` chooses another method, the settings of the earlier method are dropped."""
+    layer = with_method(layer)
+    method = _method_named(layer.get("method", keys["method"]))
+    own = _shared_keys() | method.Settings.model_fields.keys()
+    layer = with_present_names(layer, in_use=own)
+    for key in sorted(layer.keys() - own):
+        if key not in known_keys():
+            nearest = difflib.get_close_matches(key, own, n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key `{key}`; did you mean `{nearest}`?")
+        if not lenient:
+            raise ValueError(f"`{key}` is not a setting of method={method.name}")
+    return {key: value for key, value in (keys | layer).items() if key in own} | {"method": method.name}
 
 
 def _method_named(name: object) -> type[Method]:

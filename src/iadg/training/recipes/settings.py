@@ -32,8 +32,8 @@ class OutputSettings(Settings):
 
     name: Annotated[str, Mark.PUBLIC, Mark.TUNES, Mark.NO_EFFECT, Mark.FREE_ON_RESUME] = "paper"
     terms: Annotated[str, Mark.PUBLIC, Mark.TUNES] = ""
-    threshold: Annotated[_Score | None, Mark.FREE_ON_RESUME, Mark.ADDED_WITH_SCENES] = None
-    floor: Annotated[_Score | None, Mark.TUNES, Mark.NO_EFFECT, Mark.FREE_ON_RESUME, Mark.ADDED] = None
+    threshold: Annotated[_Score | None, Mark.FREE_ON_RESUME] = None
+    floor: Annotated[_Score | None, Mark.TUNES, Mark.NO_EFFECT, Mark.FREE_ON_RESUME] = None
     unsure: Annotated[tuple[Share, Share] | None, Mark.NO_EFFECT, Mark.FREE_ON_RESUME] = None
     int8: Annotated[bool, Mark.NO_EFFECT, Mark.FREE_ON_RESUME] = False
 
@@ -49,10 +49,10 @@ class DataSettings(Settings):
 
     image_size: Annotated[int, Field(ge=64, le=MAX_CROP_SIZE)] = 256
     crops: _Crops = (1.3,)
-    view: Annotated[Literal["box", "scene"], Mark.ADDED_WITH_SCENES] = "box"
+    view: Literal["box", "scene"] = "box"
     augment: bool = False
     simulate: Annotated[Share, Mark.TUNES] = 0.0
-    variants: Count | None = None
+    augmented_copies: Count | None = None
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
     val_fraction: Annotated[float, Field(ge=0, le=0.5), Mark.TUNES] = 0.2
     seed: Annotated[int, Field(ge=0, lt=2**32), Mark.TUNES] = 0
@@ -65,9 +65,9 @@ class DataSettings(Settings):
 class TeachingSettings(Settings):
     teacher: Annotated[str | None, Mark.FREE_ON_RESUME, Mark.NOT_INHERITED] = None
     """The file may move: a resumed run compares its content."""
-    teacher_share: Share = 0.5
-    teacher_rate: Annotated[Share, Mark.ADDED_WITH_SCENES] = 1.0
-    teacher_features: Annotated[Weight, Mark.ADDED_WITH_SCENES] = 0.0
+    teacher_score_weight: Share = 0.5
+    teacher_sample_rate: Share = 1.0
+    teacher_features: Weight = 0.0
 
 
 class ScheduleSettings(Settings):
@@ -76,9 +76,9 @@ class ScheduleSettings(Settings):
     batch_size: Annotated[int, Field(ge=2, le=4096), Mark.TUNES] = 30
     lr: Annotated[float, Field(gt=0)] = 1e-4
     lr_step: Count | Literal["cosine"] = 10
-    trunk_pace: Annotated[float, Field(gt=0, le=100), Mark.ADDED_WITH_SCENES] = 0.02
+    backbone_lr_scale: Annotated[float, Field(gt=0, le=100)] = 0.02
     weight_decay: Weight = 1e-5
-    probe_decay: Annotated[Weight, Mark.TUNES] = 0.5
+    probe_weight_decay: Annotated[Weight, Mark.TUNES] = 0.5
 
 
 class HardwareSettings(Settings):

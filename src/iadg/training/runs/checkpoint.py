@@ -12,19 +12,22 @@ from torch import Tensor
 
 from iadg.errors import IadgError, UsageError
 from iadg.files import check_format, write_whole
-from iadg.methods import Method
+from iadg.methods.base import Method
+from iadg.migrations.checkpoint import source_count, upgraded_metadata
 from iadg.nn.network import LivenessNetwork
 from iadg.plugins import require_plugins
 from iadg.training.assembly import build_method, build_network
 from iadg.training.recipes.recipe import Recipe
 from iadg.training.runs.folder import CHECKPOINT, is_tuned
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _GROUPS = ("last", "best", "optimizer", "files")
 
 
 @dataclass
 class Checkpoint:
+    """All that is needed to resume a run, start another from it, or export it."""
+
     recipe: Recipe
     provenance: dict[str, Any]
     terms: str = ""
@@ -35,6 +38,8 @@ class Checkpoint:
     """The network of the epoch that the sources chose; before the first, that of the run started from."""
     optimizer: dict[str, Tensor] = field(default_factory=dict)
     files: dict[str, Tensor] = field(default_factory=dict)
+    cannot_resume: str = ""
+    """Why this version cannot go on training it, if that is so."""
 
     @property
     def second_stage(self) -> bytes | None:
@@ -46,7 +51,7 @@ class Checkpoint:
         self.files["second_stage"] = torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
     def network(self, recipe: Recipe | None = None) -> LivenessNetwork:
-        """With the chosen epoch's weights, which include any pretrained ones."""
+        """The network with the chosen epoch's weights, which include any pretrained ones."""
         network = build_network(recipe or self.recipe, pretrained=False)
         try:
             network.load_state_dict(self.best)
@@ -58,11 +63,15 @@ class Checkpoint:
         return network
 
     def last_method(self) -> Method:
-        """As the latest epoch left it, to be looked at. `Trainer.restore` is for going on."""
-        method = build_method(self.network(), self.recipe, max(2, len(self.provenance.get("sources", ()))))
-        # Version 0.1 did not record the number of sources, which sizes some weights.
-        shapes = {name: value.shape for name, value in method.state_dict().items()}
-        method.load_state_dict({n: v for n, v in self.last.items() if shapes.get(n) == v.shape}, strict=False)
+        """The method as the latest epoch left it, for inspection. `Trainer.restore` is for resuming."""
+        method = build_method(self.network(), self.recipe, source_count(self.provenance)).unwrapped()
+        state = method.state_dict()
+        for name, fresh in state.items():
+            stored = self.last.get(method.stored_name(name))
+            # The shapes differ only where the number of sources had to be guessed.
+            if stored is not None and stored.shape == fresh.shape:
+                state[name] = stored
+        method.load_state_dict(state)
         return method
 
     def save(self, run: Path) -> None:
@@ -92,12 +101,14 @@ class Checkpoint:
         try:
             with safe_open(path, "pt") as file:
                 facts = json.loads(file.metadata()["iadg"])
-                check_format(path, facts.pop("format_version"), FORMAT_VERSION)
+                check_format(path, version := facts.pop("format_version"), FORMAT_VERSION)
+                facts = upgraded_metadata(facts, version)
                 require_plugins(facts["provenance"].get("plugins", ()), run, edited_plugins_ok)
                 checkpoint = cls(Recipe.of(facts.pop("recipe"), source=f"of {run}"), **facts)
                 for key in file.keys():  # noqa: SIM118 (not a dict)
                     group, _, name = key.partition(".")
-                    getattr(checkpoint, group)[name] = file.get_tensor(key)
+                    # The tensor is a view of the mapped file, and Windows cannot replace a mapped file.
+                    getattr(checkpoint, group)[name] = file.get_tensor(key).clone()
         except SafetensorError, ValueError, TypeError, KeyError, AttributeError:
             raise IadgError(f"{path} is damaged, or is not an iadg checkpoint") from None
         return checkpoint

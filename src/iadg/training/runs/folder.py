@@ -4,9 +4,10 @@ from pathlib import Path
 
 RECIPE, LOG, MODEL, TENSORBOARD = "recipe.yaml", "log.jsonl", "model.onnx", "tensorboard"
 CHECKPOINT = "checkpoint.safetensors"
-COMPARISON = "comparison.json"
+COMPARISON, REQUEST = "comparison.json", "request.json"
+RUN_FILES = (REQUEST, RECIPE, LOG, MODEL, TENSORBOARD, CHECKPOINT, COMPARISON)
 
 
 def is_tuned(run: Path) -> bool:
-    """A fine-tuned model file needs no checkpoint: all of it is in the model."""
+    """Whether the folder holds a finished fine-tuning, which has a model file and no checkpoint."""
     return (run / MODEL).is_file() and (run / COMPARISON).is_file()

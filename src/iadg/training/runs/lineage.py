@@ -10,7 +10,7 @@ from iadg.datasets.splits import Split
 from iadg.errors import UsageError
 from iadg.files import StrPath
 from iadg.inference.modelfile import ModelInfo
-from iadg.methods import Mark
+from iadg.methods.settings import Mark
 from iadg.training.export.stages import Teacher
 from iadg.training.recipes.recipe import Recipe
 from iadg.training.runs.checkpoint import Checkpoint
@@ -23,13 +23,14 @@ def first_checkpoint(
     parent: Checkpoint | None,
     teacher: Teacher | None,
 ) -> Checkpoint:
+    """A new run's checkpoint before its first epoch. It has weights only if there is a `parent`."""
     provenance, terms = inherited(
         recipe.output.terms, split, [model for model in (parent, teacher and teacher.info) if model]
     )
     provenance |= {
         "split_version": 2,
         "data": data_identity(split),
-        "sources": source_marks(sources),
+        "sources": source_digests(sources),
         "teacher": teacher and teacher.digest,
     }
     if recipe.plugins:
@@ -50,7 +51,7 @@ def inherited(
     return provenance, " ".join(distinct)
 
 
-def source_marks(sources: Sequence[Prepared]) -> list[str]:
+def source_digests(sources: Sequence[Prepared]) -> list[str]:
     return [
         hashlib.sha256("".join(sample.digest for sample in source.samples).encode()).hexdigest()[:12]
         for source in sources
@@ -58,10 +59,10 @@ def source_marks(sources: Sequence[Prepared]) -> list[str]:
 
 
 def in_first_order(sources: Sequence[Prepared], stored: Checkpoint) -> list[Prepared]:
-    """Their order bears on the split and the batches, so a resumed run takes them as it began with them."""
-    places = {mark: place for place, mark in enumerate(stored.provenance.get("sources", ()))}
-    marks = dict(zip(sources, source_marks(sources), strict=True))
-    return sorted(sources, key=lambda source: places.get(marks[source], 0))
+    """The sources in the order that the run began with, since the order decides the split and the batches."""
+    places = {digest: place for place, digest in enumerate(stored.provenance.get("sources", ()))}
+    digests = dict(zip(sources, source_digests(sources), strict=True))
+    return sorted(sources, key=lambda source: places.get(digests[source], 0))
 
 
 def data_identity(split: Split) -> str:
@@ -73,6 +74,9 @@ def data_identity(split: Split) -> str:
 
 
 def check_same_recipe(stored: Checkpoint, recipe: Recipe, teacher: Teacher | None, run: StrPath) -> None:
+    """Raises UsageError unless the run can be resumed with this recipe and teacher."""
+    if stored.cannot_resume:
+        raise UsageError(f"{run} cannot be resumed: {stored.cannot_resume}")
     if stored.provenance.get("teacher") != (teacher and teacher.digest):
         raise UsageError(f"{run} was started with another teacher; to change it, use --from and a new folder")
     free = recipe.marked(Mark.FREE_ON_RESUME)

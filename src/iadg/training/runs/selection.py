@@ -11,12 +11,12 @@ from iadg.metrics import auc, eer
 
 def validation_figures(scores: np.ndarray, live: np.ndarray) -> dict[str, float]:
     rate, threshold = eer(scores[live], scores[~live])
-    surprise = -np.log(np.where(live, scores, 1 - scores).clip(1e-7))
+    cross_entropy = -np.log(np.where(live, scores, 1 - scores).clip(1e-7))
     return {
         "val_auc": auc(scores[live], scores[~live]),
         "val_eer": rate,
         "val_threshold": threshold,
-        "val_loss": float(surprise[live].mean() + surprise[~live].mean()) / 2,
+        "val_loss": float(cross_entropy[live].mean() + cross_entropy[~live].mean()) / 2,
     }
 
 

@@ -13,6 +13,7 @@ from iadg.experiments.explain.sampling import Frames
 from iadg.faces import crop_depth
 from iadg.methods.iadg import IADG
 from iadg.nn.aiaw import covariance
+from iadg.nn.arrangement import ReleasedArrangement
 from iadg.nn.backbones import Features
 from iadg.nn.csa import CSA, style_of
 from iadg.nn.network import LivenessNetwork
@@ -37,7 +38,7 @@ class Face:
 
 
 @dataclass(frozen=True)
-class Findings:
+class FigureData:
     """Arrays with a first axis of 2 hold spoof, then live. What the run's recipe lacks is None."""
 
     features: np.ndarray
@@ -52,7 +53,7 @@ class Findings:
 
 
 @torch.no_grad()
-def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int) -> Findings:
+def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int) -> FigureData:
     """Features and faces come from the epoch that the model file holds.
 
     Styles and covariances come from the last epoch, the only one whose bank and masks are stored.
@@ -65,15 +66,16 @@ def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int)
     faces = [_face(network, recipe, frames, place, hardware.device) for place in frames.shown]
 
     last = checkpoint.last_method().to(hardware.device).eval()
-    csa, aiaw, mixer = (last.csa, last.aiaw, last.mixer) if isinstance(last, IADG) else (None, None, None)
+    restyler, whitening, mixer = None, None, None
+    if isinstance(last, IADG):
+        restyler, whitening = last.csa, last.aiaw
+        mixer = last.arrangement.mixer if isinstance(last.arrangement, ReleasedArrangement) else None
     # The released arrangement normalises over its batch, so it is given batches as in training.
     size = hardware.part_size if mixer is None else recipe.batch_size
     styles, means = _statistics(
         mixer or last.network.classifier.normalised,
         _encoded(last.network, recipe, frames, replace(hardware, part_size=size)),
     )
-    heads_trained = last.trains_heads if isinstance(last, IADG) else recipe.probe_share < 1
-    restyler, whitening = (csa, aiaw) if heads_trained else (None, None)
     augmented = None
     if restyler is not None:
         torch.manual_seed(seed)
@@ -81,13 +83,13 @@ def examine(checkpoint: Checkpoint, frames: Frames, seen: np.ndarray, seed: int)
         labels = frames.labels[source]
         drawn = _array(restyler.draw(styles[source], torch.from_numpy(labels).to(hardware.device)))
         augmented = [drawn[labels == label] for label in (0, 1)]
-    return Findings(
+    return FigureData(
         _array(torch.cat(features)),
         faces,
         _array(styles),
         augmented,
         _array(restyler.bank) if isinstance(restyler, CSA) else None,
-        _array(means) if heads_trained else None,
+        _array(means) if recipe.probe_share < 1 else None,
         None if whitening is None else _array(whitening.masks),
     )
 

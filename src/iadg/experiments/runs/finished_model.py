@@ -29,7 +29,7 @@ class FinishedModel:
     provenance: Mapping[str, Any] = field(repr=False)
 
     @classmethod
-    def of(cls, model: StrPath, face: str | None) -> FinishedModel:
+    def of(cls, model: StrPath, face: str | None, room: float | None = None) -> FinishedModel:
         path = model_path(model)
         _, info, _ = read_model(path.read_bytes(), path)
         return cls(str(model), path.absolute(), face, info.provenance)

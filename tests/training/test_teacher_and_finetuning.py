@@ -19,7 +19,7 @@ from iadg.training import train
 from iadg.training.data.examples import plain_crops
 from iadg.training.deploy import export
 from iadg.training.export.stages import ModelParts, Stage, joined
-from iadg.training.finetuning.finetune import probe_move
+from iadg.training.finetuning.last_layer import probe_move
 from iadg.training.runs.checkpoint import Checkpoint
 
 TINY = {"backbone": "test_resnet", "weights": "none", "tuned_blocks": None, "image_size": 64, "batch_size": 8}

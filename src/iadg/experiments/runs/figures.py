@@ -65,7 +65,7 @@ def _from_each_epoch(log: Log, number: int, level: Level) -> dict[str, Any]:
 def convergence(losses: Sequence[float]) -> dict[str, Any]:
     """The last fifth's training loss against the fifth before.
 
-    The highest loss is the yardstick, since a loss that nears zero keeps falling by large factors.
+    The change is measured against the highest loss, since a loss near zero keeps falling by large factors.
     """
     fifth = len(losses) // 5
     if not fifth:

@@ -50,11 +50,11 @@ def _face(pair: Pair) -> np.ndarray:
 
 
 # Each one's features, and its SVM's C. Hundreds of features for a few cameras need the wider margin.
-PROBES = {"lbp": (_texture, 0.01), "shortcuts": (_shortcuts, 1.0)}
+LINEAR_BASELINES = {"lbp": (_texture, 0.01), "shortcuts": (_shortcuts, 1.0)}
 
 
 @dataclass(frozen=True)
-class Probe:
+class LinearBaseline:
     """`val_fraction` and `seed` choose the validation split, as they do in a recipe."""
 
     name: str
@@ -62,15 +62,15 @@ class Probe:
     seed: int
 
     @property
-    def tells_cues(self) -> bool:
+    def has_single_cues(self) -> bool:
         """Whether its features are the `CUES`."""
-        return PROBES[self.name][0] is _shortcuts
+        return LINEAR_BASELINES[self.name][0] is _shortcuts
 
     def features(self, pairs: Sequence[Pair]) -> np.ndarray:
-        return np.stack(list(ordered_map(PROBES[self.name][0], pairs)))
+        return np.stack(list(ordered_map(LINEAR_BASELINES[self.name][0], pairs)))
 
     def fit(self, pairs: Sequence[Pair]) -> Callable[[Sequence[Pair]], np.ndarray]:
         """Returns the function that scores faces, from 0 to 1 with 0.5 on the SVM's boundary."""
-        svm = LinearSVC(C=PROBES[self.name][1], class_weight="balanced", dual=False)
+        svm = LinearSVC(C=LINEAR_BASELINES[self.name][1], class_weight="balanced", dual=False)
         model = make_pipeline(StandardScaler(), svm).fit(self.features(pairs), list(map(is_live, pairs)))
         return lambda faces: expit(model.decision_function(self.features(faces)))
