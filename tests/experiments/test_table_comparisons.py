@@ -117,6 +117,22 @@ def test_a_finished_model_has_predicts_figures(cameras, tiny_model, tmp_path):
     assert cells["hter"].mean == pytest.approx((np.mean(live != "live") + np.mean(spoof == "live")) / 2)
 
 
+def test_a_models_result_is_not_reused_for_another_room(cameras, tiny_model, tmp_path, run_cli, executed):
+    for room in (["--room", 0], ["--room", 3], [], ["--room", 3]):  # this model's own is 0
+        done = run_cli("benchmark", cameras[0], "--out", tmp_path, "--model", tiny_model, *room)
+        assert ("under 3 face widths" in done.stdout) == (3 in room), done.output
+    assert [run.method.room for run in executed] == [0, 3]
+
+
+def test_live_faces_alone_train_one_run_a_row_for_all_targets(cameras, tiny, tmp_path, executed):
+    people = shutil.copytree(cameras[0] / "live", tmp_path / "people/live").parent
+    settings = tiny | {"epochs": 1, "simulate": 1}
+    (table,) = ablate([people, *cameras[1:]], tmp_path / "out", 3, "narrow", settings, sources=[people])
+    assert table.columns == [*(camera.name for camera in cameras[1:]), "Mean"]
+    assert [(names(run.trial.sources), len(run.trial.targets)) for run in executed] == 4 * [({"people"}, 3)]
+    assert all(run.load()["val_auc"] is not None for run in executed)
+
+
 def test_a_model_is_judged_once_and_marked_where_it_was_trained(cameras, tiny_model, tmp_path, executed):
     known = {"trained_on": fingerprint(pairs_of([open_data(cameras[0])]))}
     info = replace(iadg.load(tiny_model).info, provenance=known)

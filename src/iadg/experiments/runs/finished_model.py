@@ -12,9 +12,8 @@ from iadg.datasets.guards import seen_in_training
 from iadg.evaluation.judging import judge_originals
 from iadg.evaluation.scoring import labelled, pairs_of, score_patches
 from iadg.files import StrPath
-from iadg.inference import Model
 from iadg.inference.modelfile import model_path
-from iadg.inference.scorer import read_model
+from iadg.loading import load
 from iadg.metrics import Scores
 
 _PART = 256
@@ -26,13 +25,16 @@ class FinishedModel:
     path: Path
     face: str | None
     """With a rule for faces, each file goes through `predict`. Without, the prepared faces are scored."""
+    room: float
+    """The least view in which it accepts a face, in face widths. 0 is no limit."""
     provenance: Mapping[str, Any] = field(repr=False)
 
     @classmethod
     def of(cls, model: StrPath, face: str | None, room: float | None = None) -> FinishedModel:
+        """`room` replaces the model's own, unless it is None."""
         path = model_path(model)
-        _, info, _ = read_model(path.read_bytes(), path)
-        return cls(str(model), path.absolute(), face, info.provenance)
+        info = load(path, room=room).info
+        return cls(str(model), path.absolute(), face, info.room, info.provenance)
 
     def seen(self, target: Prepared) -> list[str]:
         """Notes on what it knows of the target. A name counts too, since a cropped copy has other files."""
@@ -47,7 +49,7 @@ class FinishedModel:
 
     def score(self, target: Prepared, between_parts: Callable[[], None]) -> tuple[Scores, dict[str, Any]]:
         """A score for each of the target's samples, and the threshold."""
-        model, pairs, values = Model(self.path), pairs_of([target]), []
+        model, pairs, values = load(self.path, room=self.room), pairs_of([target]), []
         for start in range(0, len(pairs), _PART):
             between_parts()
             part = pairs[start : start + _PART]

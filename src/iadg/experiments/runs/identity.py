@@ -38,7 +38,9 @@ def settings_of(method: RowMethod) -> dict[str, Any]:
     if isinstance(method, LinearBaseline):
         return asdict(method)
     if isinstance(method, FinishedModel):
-        return {"model": file_digest(str(method.path)), "face": method.face}
+        # Results from before models had a room are those of room 0, so that keeps their folders.
+        room = {"room": method.room} if method.room else {}
+        return {"model": file_digest(str(method.path)), "face": method.face} | room
     settings = method.deciding_keys()
     for key, value in (own := method.method_settings):
         # Unlike Path.is_file, this takes text of any length.

@@ -261,6 +261,11 @@ def _model_notes(models: Sequence[FinishedModel], entries: Sequence[_Entry]) -> 
     notes = []
     if models:
         notes.append(f"finished models, at their own thresholds: {', '.join(model.name for model in models)}")
+    notes += [
+        f"{model.name} rejects a face with under {model.room:g} face widths in view; --room 0 lifts that"
+        for model in models
+        if model.room
+    ]
     if faces := {model.face for model in models if model.face}:
         notes.append(
             f"each file went through predict --face {faces.pop()}, and any verdict but live is a rejection"

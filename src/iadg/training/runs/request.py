@@ -2,15 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from iadg.datasets import DataOptions, Prepared
 from iadg.errors import IadgError, UsageError
-from iadg.files import StrPath, as_list, check_format, output_folder, remove_scratch, write_whole
+from iadg.files import StrPath, as_list, check_format, output_folder, write_whole
 from iadg.inference.modelfile import BUNDLED
 from iadg.methods.settings import Mark
 from iadg.plugins import loaded_plugins, require_plugins
@@ -99,12 +99,9 @@ class Request:
             log.warning("%s had %s=%s, and goes on with %s", self.run, key, changed[key], getattr(asked, key))
         return asked
 
-    @contextmanager
-    def holding_folder(self) -> Iterator[None]:
+    def holding_folder(self) -> AbstractContextManager[Path]:
         """Keeps other commands out of the run folder, and removes a killed one's partial files."""
-        with output_folder(self.run, "train", RUN_FILES):
-            remove_scratch(self.run)
-            yield
+        return output_folder(self.run, "train", RUN_FILES)
 
     def save(self, recipe_yaml: str) -> None:
         """Writes request.json and recipe.yaml. The caller holds the folder."""
