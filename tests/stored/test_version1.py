@@ -23,7 +23,8 @@ def test_a_model_file_scores_as_it_did(portrait):
     model = iadg.load(STORED / "run/model.onnx", "float32")
     large = Image.fromarray(portrait).resize((2560, 2560))
     scores = [model.predict(picture, "largest").score for picture in (portrait, large)]
-    assert scores == pytest.approx([0.40850, 0.39111], abs=1e-4)
+    # That version resized crops with another filter, which moves these scores by up to 0.003.
+    assert scores == pytest.approx([0.40850, 0.39111], abs=4e-3)
 
 
 def test_a_checkpoint_holds_the_network_of_its_model_file(portrait):
