@@ -23,6 +23,7 @@ from skimage.data import astronaut
 import iadg
 from iadg.evaluation.report import write_report
 from iadg.experiments.demo import simulate_domains
+from iadg.faces import select_faces
 from iadg.metrics import read_scores
 from iadg.training import train
 
@@ -59,6 +60,14 @@ def starting(folder):
     Image.fromarray(photo(640, 480)).save(folder / "photo.jpg")
     timed("iadg predict, one photo, first use", command(*IADG, "predict", folder / "photo.jpg"))
     timed("iadg predict, one photo", command(*IADG, "predict", folder / "photo.jpg"), 5)
+
+
+def detecting(folder):
+    """Set ONEDNN_MAX_CPU_ISA=AVX2 to time it as on an older processor."""
+    for width, height, repeats in ((640, 480, 300), (1280, 720, 60), (1920, 1080, 30), (4000, 3000, 9)):
+        frame = photo(width, height)
+        for face in ("largest", "all"):
+            timed(f"detection, {width}x{height}, face={face}", partial(select_faces, frame, face), repeats)
 
 
 def judged_over_http(port, request):
@@ -130,7 +139,7 @@ def training(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (starting, pictures, video, evaluating, training)}
+    parts = {part.__name__: part for part in (starting, detecting, pictures, video, evaluating, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     names = parser.parse_args().only
