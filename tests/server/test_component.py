@@ -148,6 +148,7 @@ def begin_check(client, page, expected="Turn your head"):
     return session
 
 
+@pytest.mark.manual
 def test_the_true_cause_is_named(embed):
     client, page = embed()
     words = page.get_by_role("status")

@@ -114,6 +114,21 @@ def test_a_stopping_server_finishes_its_checks_and_takes_no_new_one(start, model
     until(lambda: not client.server.servers[0].is_serving())
 
 
+def test_a_restart_beside_another_server_drops_nothing(start, model, redis_server, begin, dial, frame, until):
+    with_brief_checks(model)
+    stopping, other = (start(redis_url=redis_server.url) for _ in range(2))
+    first, link = begin(stopping)
+    stopping.stop()
+    until(lambda: stopping.get("/readyz").status_code == 503)
+    second = stopping.post("/v1/sessions").json()
+    assert answer(dial(stopping, token=second["token"]))["retry_after"] == 1
+    retried = dial(other, token=second["token"])
+    assert answer(retried)["type"] == "ready"
+    for each in (link, retried) * 3:
+        exchange(each, frame)
+    assert [end_of(other, session)["verdict"] for session in (first, second)] == ["live", "live"]
+
+
 @pytest.mark.parametrize("kind", ["http", "websocket"])
 def test_a_client_that_never_reads_does_not_keep_the_server_alive(start, until, monkeypatch, kind):
     monkeypatch.setattr(running, "_UNREAD_SECONDS", 0.1)
