@@ -14,7 +14,7 @@ from iadg.media import Frame, sample_frames
 
 @pytest.fixture(scope="module")
 def model(tiny_model):
-    return iadg.load(tiny_model)
+    return iadg.load(tiny_model, room=1.5)
 
 
 @pytest.fixture(scope="module")

@@ -323,3 +323,38 @@ def test_times_in_milliseconds_are_named_as_the_cause(tiny_model, portrait):
     check.update(portrait, 0)
     result = check.update(portrait, 33).result
     assert (result.verdict, "in seconds?" in result.reason) == ("no_face", True)
+
+
+def test_an_empty_view_and_a_sideways_phone_get_their_hints(model):
+    for show, hint in (
+        (lambda _: EMPTY, "no_face"),
+        (lambda seconds: np.rot90(head(0, seconds)), "sideways"),
+    ):
+        assert steps(model.check(), filmed(show, 0.8))[-1].hints == (hint,)
+
+
+def test_a_turn_that_stops_short_is_asked_to_go_further(model):
+    shown = steps(model.check([LEFT]), filmed(lambda seconds: head(20 * (seconds > 0.7), seconds), 2.2))
+    assert (shown[4].hints, shown[-1].hints, shown[-1].prompt) == ((), ("turn_further",), LEFT)
+
+
+def test_mirrored_frames_turn_the_same_way(model):
+    frames = changed(moving(LEFT), lambda frame: frame[:, ::-1], 0)
+    assert outcome(model.check([LEFT]), frames, mirrored=True) == ("live", None)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda frame: cv2.resize(frame, None, fx=0.75, fy=1), lambda frame: frame[:, 150:400]],
+    ids=["squeezed", "portrait"],
+)
+def test_a_picture_that_changes_its_shape_loses_no_turn(model, change):
+    frames = changed(turning([LEFT, RIGHT], rate=8, rest=0.8), change, 2.3)
+    assert outcome(model.check([LEFT, RIGHT]), frames) == ("live", None)
+
+
+def test_a_crowd_has_only_two_faces_scored(loaded, monkeypatch):
+    scored = []
+    monkeypatch.setattr(loaded, "score_crops", lambda crops: scored.append(1) or np.array([0.9]))
+    step = loaded.check().update(np.tile(head()[60:260, 160:320], (2, 4, 1)), 0)
+    assert (len(scored), "several_faces" in step.hints) == (2, True)

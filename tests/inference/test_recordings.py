@@ -144,7 +144,8 @@ def test_the_last_frame_weighs_as_long_as_it_is_shown(model, live, spoof, contai
 
         return model.predict(written(container, fill))
 
-    assert (held(1).verdict, held(15).verdict, held(15).reason) == ("live", "spoof", None)
+    assert (held(1).verdict, held(15).verdict) == ("live", "spoof")
+    assert held(15).reason == "a face looks like a print or a screen from 2.0 s to 3.5 s"
 
 
 @pytest.mark.parametrize("stop", [1, 20])

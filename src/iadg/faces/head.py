@@ -49,6 +49,12 @@ class Head:
         return _roll(self.points)
 
     @property
+    def shape(self) -> float:
+        """The face's width over its height, whichever way it points."""
+        across, down = self.points[[LEFT_EAR, _CHIN]] - self.points[[RIGHT_EAR, _FOREHEAD]]
+        return float(np.linalg.norm(across) / np.linalg.norm(down))
+
+    @property
     def upright(self) -> np.ndarray:
         """The points (468, 2) as seen, but upright, centred and in heights of the face."""
         down = (self.points[_CHIN] - self.points[_FOREHEAD])[:2]

@@ -1,4 +1,4 @@
-"""What a person could change to give a better picture. Hints are advice, and never decide a verdict."""
+"""What a person could change to give a better picture."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
@@ -30,8 +30,6 @@ Hint = Literal[
 ]
 HINTS: tuple[Hint, ...] = get_args(Hint)
 
-# Of the frame's height and width. A closer face leaves the model no surroundings to judge by.
-_MAX_HEIGHT_SHARE, _MAX_WIDTH_SHARE = 0.6, 0.8
 _MIN_SHOWN = 0.9
 _MAX_YAW, _MAX_PITCH = 33, 25
 
@@ -57,7 +55,8 @@ def ordered_hints(hints: Iterable[str]) -> tuple[Hint, ...]:
 
 
 def face_hints(frame: np.ndarray, face: Candidate) -> tuple[Hint, ...]:
-    box, (height, width) = face.box, frame.shape[:2]
+    """Those that depend on the picture alone, and not on the model."""
+    box = face.box
     middle = frame[window(frame.shape, box, _MIDDLE)]
     grid, highlights = _green_grid(middle, _GRID), _highlights(middle)
     is_far = box.side < MIN_FACE_SIDE
@@ -65,7 +64,6 @@ def face_hints(frame: np.ndarray, face: Candidate) -> tuple[Hint, ...]:
     is_bright = _is_burnt_out(grid)
     holds = {
         "too_far": is_far,
-        "too_close": box.side > min(_MAX_HEIGHT_SHARE * height, _MAX_WIDTH_SHARE * width) and not is_far,
         "too_dark": is_dark,
         "too_bright": is_bright,
         # Those three take detail away too, and holding still would not bring it back.

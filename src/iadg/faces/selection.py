@@ -14,6 +14,8 @@ from iadg.faces.drawing import is_drawn
 from iadg.faces.refine import faces_in_boxes
 
 NO_FACE = "no face found"
+TWO_LARGEST = "two largest"
+"""The rule of a check, which needs to know only whether there is a second face, however many there are."""
 
 
 class Declined(Enum):
@@ -35,9 +37,9 @@ class Sighting(NamedTuple):
 
 
 def sight_faces(frame: np.ndarray, face: str) -> list[Sighting]:
-    """The faces that count under the rule `all` or `largest`, largest first."""
-    found = search(frame, everyone=face == "all")
-    return [_sighting(frame, each) for each in (found if face == "all" else found[:1])]
+    """The faces that count, largest first, under the rule `all`, `largest` or `TWO_LARGEST`."""
+    found = search(frame, everyone=face != "largest", most=2 if face == TWO_LARGEST else None)
+    return [_sighting(frame, each) for each in (found[:1] if face == "largest" else found)]
 
 
 def sight_boxes(frame: np.ndarray, boxes: Sequence[Box]) -> list[Sighting]:

@@ -11,7 +11,7 @@ from iadg.inference.results import Face
 @dataclass(frozen=True)
 class Finding:
     faces: tuple[Face, ...] = ()
-    """Those that were judged, each once."""
+    """Those that were scored, each once."""
     score: float | None = None
     no_face_reason: str | None = None
     """Why there is no score."""
@@ -26,6 +26,8 @@ class Finding:
     """Faces that are too small, on their side or drawn, with the verdict `no_face` and their hints."""
     per_box: tuple[Face, ...] = ()
     """A face for each of the caller's boxes, in their order, with `no_face` for a box that holds none."""
+    spoof_reason: str | None = None
+    """When a recording's scores were low."""
 
 
 def worst_of(findings: Iterable[Finding]) -> Finding:

@@ -8,7 +8,9 @@ import numpy as np
 
 from iadg.faces import Box, Patch, crop
 from iadg.faces.hints import Hint, face_hints, ordered_hints, scene_hints
+from iadg.faces.room import room_around
 from iadg.faces.selection import NO_FACE, Declined, Sighting, reason_among, sight_boxes, sight_faces
+from iadg.inference.barring import barring_reason, scored
 from iadg.inference.findings import Finding
 from iadg.inference.modelfile import ModelInfo
 from iadg.inference.results import Face, Result, verdict_for
@@ -41,14 +43,14 @@ def find_in_frame(model: Finder, pixels: np.ndarray, face: str, boxes: Sequence[
         largest = max(faces, key=lambda each: each.face.box.area)
         faces = {largest: faces[largest]}
 
-    scored = tuple(found for each, found in faces.items() if not each.declined)
-    reason = reason_among(list(faces))
+    judged = tuple(found for each, found in faces.items() if not each.declined)
+    reason, hints = reason_among(list(faces)), _picture_hints(pixels, faces)
     return Finding(
-        scored,
-        min((found.score for found in scored), default=None),
-        no_face_reason=None if scored else reason.value if reason else NO_FACE,
-        unjudged_reason=reason.value if reason and reason.bars_live else None,
-        hints=_picture_hints(pixels, faces),
+        judged,
+        min((found.score for found in judged), default=None),
+        no_face_reason=None if judged else reason.value if reason else NO_FACE,
+        unjudged_reason=reason.value if reason and reason.bars_live else barring_reason(hints),
+        hints=hints,
         unjudged=tuple(found for each, found in faces.items() if each.declined and found.detection),
         per_box=per_box,
     )
@@ -66,25 +68,34 @@ def decide(model: Finder, find: Callable[[], Finding]) -> Result:
         None if found.score is None else "spoof" if found.frozen else verdict_for(found.score, threshold)
     )
     hints = ordered_hints([*found.hints, "frozen"] if found.frozen else found.hints)
-    if verdict is None or (verdict == "live" and found.unjudged_reason):
-        reason = found.unjudged_reason or found.no_face_reason
-        return Result("no_face", None, threshold, found.per_box, reason, model.digest, found.damage, hints)
-    faces = found.per_box or found.faces
-    return Result(verdict, found.score, threshold, faces, found.frozen, model.digest, found.damage, hints)
+    unjudged_reason = found.unjudged_reason or barring_reason(hints)
+    if verdict is None or (verdict == "live" and unjudged_reason):
+        faces, reason = _published(found.per_box), unjudged_reason or found.no_face_reason
+        return Result("no_face", None, threshold, faces, reason, model.digest, found.damage, hints)
+    faces = _published(found.per_box or found.faces)
+    reason = (found.frozen or found.spoof_reason) if verdict == "spoof" else None
+    return Result(verdict, found.score, threshold, faces, reason, model.digest, found.damage, hints)
 
 
 def failure(model: Finder, reason: str) -> Result:
     return Result("error", None, model.info.threshold, (), reason, model.digest)
 
 
+def _published(faces: Sequence[Face]) -> tuple[Face, ...]:
+    """A face that may not be accepted shows the score 0, so that no caller's own threshold lets it in."""
+    return tuple(replace(face, score=0.0) if face.verdict == "no_face" else face for face in faces)
+
+
 def _judged(model: Finder, pixels: np.ndarray, sighting: Sighting) -> Face:
     face = _unscored(pixels, sighting)
     if sighting.declined:
         return face
-    score = model.score_crops(crop(Patch.cut(pixels, sighting.face.box), model.info.crop)[None]).item()
+    box, info = sighting.face.box, model.info
+    score = model.score_crops(crop(Patch.cut(pixels, box), info.crop)[None]).item()
     if not np.isfinite(score):
         raise NotAScoreError
-    return replace(face, score=score, verdict=verdict_for(score, model.info.threshold))
+    is_too_close = info.room > 0 and room_around(pixels, box) < info.room
+    return scored(face, score, info.threshold, ["too_close"] if is_too_close else [])
 
 
 def _unscored(pixels: np.ndarray, sighting: Sighting) -> Face:

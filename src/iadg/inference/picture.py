@@ -6,6 +6,8 @@ from itertools import chain, groupby, islice
 
 from iadg.errors import UsageError
 from iadg.faces import Box
+from iadg.faces.hints import ordered_hints
+from iadg.inference.barring import barring
 from iadg.inference.findings import Finding, worst_of
 from iadg.inference.frame import Finder
 from iadg.inference.temporal.sampler import SampledFrame, with_lengths
@@ -41,4 +43,5 @@ def find_in_picture(
         recording.add(SampledFrame(image, length), found)
     as_video = recording.finding()
     as_video = replace(as_video, unjudged_reason=as_video.unjudged_reason or as_video.no_face_reason)
-    return replace(worst_of([as_video, *findings]), hints=as_video.hints)
+    worst = worst_of([as_video, *findings])
+    return replace(worst, hints=ordered_hints([*as_video.hints, *barring(worst.hints)]))

@@ -59,7 +59,7 @@ class Result(_Judged):
     faces: tuple[Face, ...]
     """The faces that were judged, or one for each of the caller's boxes."""
     reason: str | None
-    """Why there is no score, or why a frozen video is a `spoof`."""
+    """Why there is no score, or why and when a video or a check is a `spoof`."""
     model: str
     """The model file's hash."""
     warning: str | None = None

@@ -10,17 +10,20 @@ from numpy.typing import ArrayLike
 
 from iadg.errors import UsageError
 from iadg.faces import Box
-from iadg.faces.head import Head, find_head
+from iadg.faces.cover import is_covered
+from iadg.faces.head import Head
 from iadg.faces.hints import Hint, ordered_hints
 from iadg.inference.arguments import checked_boxes, rgb_pixels
+from iadg.inference.barring import barred, barring, barring_reason
 from iadg.inference.check.attempt import FROZEN, LOW_SCORE, Attempt, Observation
 from iadg.inference.check.phases import Opening, Phase, phases_of
+from iadg.inference.check.scene import Scene, mirrored_back
 from iadg.inference.check.turns import Prompt, checked_prompts, draw_prompts
-from iadg.inference.findings import Finding
+from iadg.inference.check.view import Sight, sight_of
 from iadg.inference.frame import Finder, NotAScoreError, decide, failure
 from iadg.inference.results import Face, Result
 from iadg.inference.temporal.clock import OrderedClock
-from iadg.inference.temporal.evidence import Hints
+from iadg.inference.temporal.evidence import Hints, is_well_posed
 from iadg.inference.temporal.sampler import SampledFrame, Sampler
 
 # Following a head needs no more than 16 frames a second.
@@ -29,7 +32,9 @@ _SOONEST_FRAME = 0.06
 _PATIENCE_SECONDS = 3.0
 # While the mesh follows a head, samples come at this share of a video's rate: 3.5 a second.
 _FOLLOWING_PACE = 0.6
-_HINTS_OF_TURNING = ("turned_away", "blurred")
+_HINTS_OF_TURNING = ("turned_away", "blurred", "no_face")
+# A check starts again only from a head within these degrees of its first pose, or half of them of the camera.
+_SAME_POSE = 12
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Check:
         self._step = Step(None, (), 0.0)
         self._clock, self._sampler, self._hints = OrderedClock(), Sampler(-_SOONEST_FRAME), Hints()
         self._now = -_SOONEST_FRAME
-        self._found = Finding(no_face_reason="no frame came")
+        self._scene = Scene(model)
         self._opening = Opening(self._threshold, bool(self.prompts))
         self._attempt: Attempt | None = None
         self._phases: list[Phase] = []
@@ -70,7 +75,12 @@ class Check:
         self._is_tentative, self._first_begun = False, math.inf
 
     def update(
-        self, frame: np.ndarray, seconds: float, boxes: ArrayLike | None = None, channels: str = "rgb"
+        self,
+        frame: np.ndarray,
+        seconds: float,
+        boxes: ArrayLike | None = None,
+        channels: str = "rgb",
+        mirrored: bool = False,
     ) -> Step:
         """Takes the camera's next frame. Give it every frame, at five a second or more.
 
@@ -79,6 +89,8 @@ class Check:
             seconds: When the frame was taken, on any clock.
             boxes: Another detector's faces, as for `Model.predict`.
             channels: The frame's order of colours, "rgb" or "bgr".
+            mirrored: Whether the frame and its boxes are as in a mirror. The result's best frame and box
+                never are.
 
         Returns:
             What to show now. After the end, it is the last step again.
@@ -95,6 +107,7 @@ class Check:
             return self.expire()
         if now - self._now < _SOONEST_FRAME:
             return self._step
+        pixels, given = mirrored_back(pixels, given) if mirrored else (pixels, given)
         is_due = self._sampler.advance((now - self._now) * (_FOLLOWING_PACE if self._attempt else 1))
         self._now = now
         try:
@@ -104,6 +117,8 @@ class Check:
                 self._advance(seen)
         except NotAScoreError as error:
             return self._end(failure(self._model, str(error)))
+        if self._scene.attack is not None:
+            return self._end(self._spoof(self._scene.attack, LOW_SCORE))
         result = self._outcome(self._attempt) if self._attempt else None
         return self._advise() if result is None else self._end(result)
 
@@ -116,51 +131,68 @@ class Check:
     def _open(self, pixels: np.ndarray, boxes: list[Box] | None) -> None:
         """The opening phase, on each sample."""
         sample = self._sample(pixels, boxes)
-        face = self._found.faces[0] if self._is_alone and self._found.faces else None
-        head = None if face is None else _head_of(face, pixels)
-        is_away = head is not None and not self._opening.is_facing(head)
-        self._hints.add(ordered_hints([*self._found.hints, *["turned_away"] * is_away]), sample.length)
-        if face is None or head is None or is_away:
+        face, hints = self._scene.lone_face, self._scene.hints
+        sight = None if face is None else sight_of(face, pixels)
+        if face is None or sight is None or not self._opening.is_facing(sight.head):
             self._opening.restart()
-        elif self._opening.is_ready(face, self._now):
-            self._begin(head, face, sample)
+            hints += [] if face is None else _why_not_facing(face, sight)
+        else:
+            face = _with_cover(face, sight.head, sight.pixels)
+            hints += face.hints
+            if self._opening.is_ready(face, self._now):
+                self._begin(sight, face, sample)
+        self._hints.add(ordered_hints(hints), sample.length)
 
-    def _begin(self, head: Head, face: Face, sample: SampledFrame) -> None:
-        self._attempt = Attempt(head, face, sample, self._threshold, bool(self.prompts))
+    def _begin(self, sight: Sight, face: Face, sample: SampledFrame) -> None:
+        self._attempt = Attempt(sight, face, sample, self._threshold, bool(self.prompts))
         self._phases, self._phase_number = phases_of(self._attempt, self.prompts), 0
         self._is_tentative, self._first_begun = bool(face.hints), min(self._first_begun, self._now)
-        self._advance(Observation(sample.frame.pixels, self._now, head, face))
+        self._advance(Observation(sight.pixels, self._now, sight.head, face))
 
     def _observe(
         self, attempt: Attempt, pixels: np.ndarray, boxes: list[Box] | None, is_due: bool
     ) -> Observation | None:
-        """Follows the head, and scores the frame if need be. None unless it surely shows the person alone."""
-        tracker, was_alone = attempt.tracker, self._is_alone
-        head = None if boxes == [] else tracker.find(pixels)
+        """Follows the head, and scores the frame if need be. None unless the person is alone and in view."""
+        tracker, scene = attempt.tracker, self._scene
+        head, view = tracker.find(pixels, self._now)
+        head = None if boxes == [] else head
+        attempt.track.stillness.watch(pixels, self._now - tracker.frame_at)
         sample = face = None
-        if (head and was_alone and self._phase.needs_score(head, pixels)) or is_due:
+        is_lost = head is not None and not tracker.is_in_place(head, self._now)
+        if (head and scene.is_alone and self._phase.needs_score(head, view)) or is_due or is_lost:
             sample = self._sample(pixels, boxes)
-            face = tracker.face_among(self._found.faces, head)
-            if head is None and face is None and was_alone and len(self._found.faces) == 1:
-                face = self._found.faces[0]
-            head = _head_of(face, pixels) if head is None and face is not None else head
-            is_turning = bool(self.prompts) and not tracker.is_straight(head or tracker.latest)
-            hints = [hint for hint in self._found.hints if not is_turning or hint not in _HINTS_OF_TURNING]
-            self._hints.add(hints, sample.length)
-        if head and not self._found.faces and tracker.is_nearly_straight(head):
+            face, head, view = tracker.match(scene, head, pixels, view, self._now)
+            is_straight = tracker.is_straight(head or tracker.latest)
+            if face is not None and head and is_straight:
+                face = _with_cover(face, head, view)
+            hints = [*scene.hints, *(barring(face.hints) if face is not None else ())]
+            if self.prompts and not is_straight:
+                hints = [hint for hint in hints if hint not in _HINTS_OF_TURNING]
+            self._hints.add(ordered_hints(hints), sample.length)
+        if head and not scene.found.faces and (scene.is_sideways or tracker.is_nearly_straight(head)):
             head = None  # the mesh alone does not make a face that can be judged
         head = head if tracker.follow(head, self._now) else None
 
         if sample and face is not None:
             attempt.add(head, face, sample)
-        if head is None or not self._is_alone:
+        is_barred = barring([*(face.hints if face is not None else ()), *self._hints.recent])
+        if head is None or not scene.is_alone or is_barred:
             return None
         if sample and face is not None:
-            if self._is_tentative and not face.hints and self._opening.is_facing(head):
-                self._begin(head, face, sample)  # again, now that the picture is good
+            if self._should_begin_again(attempt, head, face) and (sight := sight_of(face, pixels)):
+                self._begin(sight, face, sample)
                 return None
             attempt.keep_if_best(head, face, pixels)
-        return Observation(pixels, self._now, head, face)
+        return Observation(view, self._now, head, face)
+
+    def _should_begin_again(self, attempt: Attempt, head: Head, face: Face) -> bool:
+        """Until a turn is made, a picture that has become good or has changed its light is a better start."""
+        if self._phases[0].progress >= 1 or not self._opening.is_facing(head):
+            return False
+        is_clean = min(face.score, attempt.track.scores.lowest) >= self._threshold
+        is_straight = head.angle_to(attempt.tracker.first) < _SAME_POSE or abs(head.yaw) < _SAME_POSE / 2
+        has_changed = bool(self.prompts) and is_clean and is_straight and attempt.tracker.has_drifted(head)
+        return has_changed or (self._is_tentative and not face.hints)
 
     def _advance(self, seen: Observation) -> None:
         """Gives the frame to the phase under way, and to the next if that ends it."""
@@ -179,7 +211,9 @@ class Check:
             self._opening.restart()
             return None
         if reason:
-            return self._spoof(attempt, reason)
+            # Unless the model's score was the reason, the score is 0, so that no threshold lets it in.
+            score = attempt.track.scores.lowest if reason == LOW_SCORE else 0.0
+            return self._spoof(replace(attempt.track.latest, score=score, verdict="spoof"), reason)
         if loss:
             return self._no_face(loss)
         if self._phase_number < len(self._phases):
@@ -187,47 +221,46 @@ class Check:
         return replace(decide(self._model, lambda: attempt.finding), best_frame=attempt.best_frame)
 
     def _sample(self, pixels: np.ndarray, boxes: list[Box] | None) -> SampledFrame:
-        self._found = self._model.find(pixels, "all", boxes)
-        return self._sampler.take(pixels, self._now)
+        sample = self._sampler.take(pixels, self._now)
+        self._scene.add(sample, boxes)
+        return sample
 
     @property
     def _phase(self) -> Phase:
         return self._phases[self._phase_number]
 
     @property
-    def _is_alone(self) -> bool:
-        return "several_faces" not in self._found.hints and len(self._found.faces) < 2
-
-    @property
     def _is_held_back(self) -> bool:
         return self._is_tentative and self._now - self._first_begun < _PATIENCE_SECONDS
 
     def _advise(self) -> Step:
-        prompt, progress = None, self._step.progress
+        prompt, progress, hints = None, self._step.progress, list(self._hints.recent)
+        hints += [] if self._scene.is_alone else ["several_faces"]
         if self._attempt:
-            prompt = self._phase.prompt if self._is_alone and not self._is_held_back else None
+            if not (self._is_held_back or barring(hints) or {"several_faces", "sideways"} & {*hints}):
+                prompt, hints = self._phase.prompt, [*hints, *self._phase.hints]
             parts = sum(phase.parts for phase in self._phases)
             progress = max(progress, sum(phase.progress for phase in self._phases) / parts)
-        hints = ordered_hints([*self._hints.recent, *([] if self._is_alone else ["several_faces"])])
-        self._step = Step(prompt, hints, progress)
+        self._step = Step(prompt, ordered_hints(hints), progress)
         return self._step
 
     def _awaited(self) -> str:
-        if not self._is_alone:
+        if not self._scene.is_alone:
             return "more than one face was in view"
+        if reason := barring_reason(self._step.hints):
+            return reason
         if self._attempt:
             return self._phase.awaited
-        return self._found.no_face_reason or "nobody faced the camera in a picture that was good enough"
+        return self._scene.found.no_face_reason or "nobody faced the camera in a picture that was good enough"
 
     def _no_face(self, reason: str) -> Result:
-        return decide(self._model, lambda: Finding(no_face_reason=reason, hints=self._step.hints))
+        return Result(
+            "no_face", None, self._threshold, (), reason, self._model.digest, hints=self._step.hints
+        )
 
-    def _spoof(self, attempt: Attempt, reason: str) -> Result:
-        """Unless the model's score was the reason, the score is 0, so that no threshold lets it in."""
-        score = attempt.track.scores.lowest if reason == LOW_SCORE else 0.0
-        face = replace(attempt.track.latest, score=score, verdict="spoof")
+    def _spoof(self, face: Face, reason: str) -> Result:
         hints = ordered_hints([*self._step.hints, *(["frozen"] if reason == FROZEN else [])])
-        return Result("spoof", score, self._threshold, (face,), reason, self._model.digest, hints=hints)
+        return Result("spoof", face.score, self._threshold, (face,), reason, self._model.digest, hints=hints)
 
     def _end(self, result: Result) -> Step:
         self._attempt, self._phases, self._step = None, [], Step(None, result.hints, 1.0, result)
@@ -240,6 +273,12 @@ def _checked_limit(seconds: object) -> float:
     return float(seconds)
 
 
-def _head_of(face: Face, pixels: np.ndarray) -> Head | None:
-    detection = face.detection
-    return find_head(pixels, detection.box, detection.roll) if detection else None
+def _why_not_facing(face: Face, sight: Sight | None) -> list[Hint]:
+    """A cover misleads the mesh, or leaves it no head to find in a picture that is otherwise good."""
+    if sight is None:
+        return [] if face.hints else ["covered"]
+    return ["covered"] if is_well_posed(face) and is_covered(sight.pixels, sight.head) else ["turned_away"]
+
+
+def _with_cover(face: Face, head: Head, pixels: np.ndarray) -> Face:
+    return barred(face, ["covered"]) if is_covered(pixels, head) else face

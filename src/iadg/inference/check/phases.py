@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from iadg.faces.head import Head
+from iadg.faces.hints import Hint
+from iadg.inference.barring import barring
 from iadg.inference.check.attempt import EVIDENCE_SECONDS, Attempt, Observation
 from iadg.inference.check.turns import Prompt, Turn
 from iadg.inference.results import Face
@@ -39,7 +41,7 @@ class Opening:
 
     def is_ready(self, face: Face, now: float) -> bool:
         """Takes each sample in which one person faces the camera, and says whether to begin with it."""
-        self._facing_since = min(self._facing_since, now)
+        self._facing_since = math.inf if barring(face.hints) else min(self._facing_since, now)
         # In a poor picture a low score may be the picture's fault.
         is_usable = not face.hints or face.score >= self._threshold
         return is_usable and now - self._facing_since >= _SETTLE_SECONDS
@@ -70,6 +72,10 @@ class Phase(ABC):
         return None
 
     @property
+    def hints(self) -> tuple[Hint, ...]:
+        return ()
+
+    @property
     def awaited(self) -> str:
         """What was missing, if time runs out now."""
         return "the person did not look at the camera for long enough"
@@ -98,6 +104,10 @@ class Turns(Phase):
     @property
     def prompt(self) -> Prompt | None:
         return self._turn.prompt if self._turn and not self._turn.is_shown else None
+
+    @property
+    def hints(self) -> tuple[Hint, ...]:
+        return ("turn_further",) if self._turn and self._turn.falls_short else ()
 
     @property
     def awaited(self) -> str:

@@ -17,13 +17,15 @@ Prompt = Literal["turn_left", "turn_right"]
 SIDES: dict[Prompt, int] = {"turn_left": 1, "turn_right": -1}
 MAX_PROMPTS = 16
 
-TURN_DEGREES = 30
+TURN_DEGREES = 27
 # A real cheek widens by about 0.025 of itself for each degree.
-_WIDENING_A_DEGREE = 0.02
+_WIDENING_A_DEGREE = 0.022
 # The straight pose may be many seconds old.
 _LESS_ALIKE = 0.06
 # Less than a turn, so that no recording can match two orders.
 _WRONG_WAY_DEGREES = 25
+# A head that has spent this long past these degrees has started a turn, and stopped short.
+_STARTED_DEGREES, _STARTED_SECONDS = 10, 0.7
 # The widest gap between the yaws seen on the way: what a brisk turn covers in a frame, within these bounds.
 _DEGREES_A_SECOND, _GAP_DEGREES = 160, (13, 22)
 # Eyes, brows, lips, cheeks, forehead and chin: what lies nearly in one plane on a real face too.
@@ -57,12 +59,14 @@ class Turn:
         self.prompt, self._side, self._straight = prompt, SIDES[prompt], straight
         self._passed = {0}
         self._widest_gap = float(_GAP_DEGREES[0])
+        self._started_for = 0.0
         self.is_shown = False
         """Whether a frame showed a real head turned far enough."""
 
     def add(self, head: Head, interval: float) -> None:
         """`interval` is the seconds since the frame before."""
         self._passed.add(round(max(self.degrees(head.yaw), 0)))
+        self._started_for += interval if self.degrees(head.yaw) >= _STARTED_DEGREES else 0
         self._widest_gap = max(self._widest_gap, min(_DEGREES_A_SECOND * interval, _GAP_DEGREES[1]))
 
     @property
@@ -70,6 +74,10 @@ class Turn:
         """Shown, and reached through the poses between, which separate photos lack."""
         gaps = (after - before for before, after in pairwise(sorted(self._passed)) if before < TURN_DEGREES)
         return self.is_shown and max(gaps) <= self._widest_gap
+
+    @property
+    def falls_short(self) -> bool:
+        return not self.is_shown and self._started_for >= _STARTED_SECONDS
 
     @property
     def share(self) -> float:

@@ -9,7 +9,13 @@ from iadg.inference.results import Face
 from iadg.inference.stream.verdict import VerdictState
 from iadg.inference.temporal.appearance import Place, difference
 from iadg.inference.temporal.clock import Clock
-from iadg.inference.temporal.evidence import MAX_SAMPLE_WEIGHT, Track, faces_apart
+from iadg.inference.temporal.evidence import (
+    LAPSE_SECONDS,
+    MAX_SAMPLE_WEIGHT,
+    Track,
+    faces_apart,
+    is_well_posed,
+)
 from iadg.inference.temporal.sampler import SampledFrame
 
 # These are `difference`s. On real recordings, a moving person changed by up to 0.4 from frame to frame,
@@ -44,6 +50,7 @@ class TrackedPerson:
         self._covered_since: float | None = None
         self._trusted = self.place.seen
         self._was_far_too_low = False
+        self._live_at = -math.inf
 
     @property
     def _could_be_live(self) -> bool:
@@ -51,6 +58,8 @@ class TrackedPerson:
 
     def watch(self, pixels: np.ndarray) -> None:
         """On every frame, before it is scored."""
+        if not self.state.is_attack:
+            self.track.stillness.watch(pixels, self._clock.step)
         if self.is_shown or self.state.verdict == "live":
             self.place.watch(pixels)
 
@@ -80,7 +89,9 @@ class TrackedPerson:
         # A place that was watched on every frame has had only one frame's time to change unnoticed.
         unwatched = 0 if not self.is_shown else self._clock.step if self._could_be_live else unseen
         is_still_spoof = not self._could_be_live and face.score < self._threshold
-        if unlike > min(_SAME + _SAME_PER_SECOND * unwatched, _SAME_AT_MOST) and not is_still_spoof:
+        # Whoever follows an attack must not be taken for it. `AttackMemory` takes a closer look.
+        limit = _MOVED if self.state.is_attack else min(_SAME + _SAME_PER_SECOND * unwatched, _SAME_AT_MOST)
+        if unlike > limit and not is_still_spoof:
             return math.inf
         return unlike + apart / 4
 
@@ -88,7 +99,9 @@ class TrackedPerson:
         now, state, left = self._clock.caller_time, self.state, self.place
         is_low = face.score < self._threshold
         self.place = Place(sample.frame.pixels, face.box)
-        if is_low and state.verdict == "live" and self._may_be_another(face, left):
+        # A low score while a live person glances away withholds `live`, but does not count against them.
+        is_lapse = is_low and not is_well_posed(face) and now - self._live_at <= LAPSE_SECONDS
+        if is_low and state.verdict == "live" and (is_lapse or self._may_be_another(face, left)):
             state.doubt(now)
         elif not is_low and state.is_doubted and self._is_back(left):
             state.admit()
@@ -96,8 +109,12 @@ class TrackedPerson:
             self._trusted = self.place.seen
         self._was_far_too_low = face.score < self._threshold / 2
         self.is_shown, self.was_missed, self._covered_since = True, False, None
-        self.track.add(face, sample, min(sample.length, MAX_SAMPLE_WEIGHT))
+        self.track.add(face, sample)
+        if not is_lapse:
+            self.track.count(face, min(sample.length, MAX_SAMPLE_WEIGHT))
         state.judge(now)
+        if state.verdict == "live" and not is_low:
+            self._live_at = now
 
     def miss(self, may_stay: bool) -> None:
         """A sample found no face of theirs. If they `may_stay`, they do while their place looks the same."""

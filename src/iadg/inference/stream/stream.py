@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from iadg.faces import Box
 from iadg.faces.hints import Hint, ordered_hints
 from iadg.inference.arguments import checked_boxes, rgb_pixels
+from iadg.inference.barring import BARRING_HINTS, barring
 from iadg.inference.frame import Finder
 from iadg.inference.stream.person import TrackedPerson
 from iadg.inference.stream.tracker import PersonTracker
@@ -87,12 +88,19 @@ class Stream:
     @property
     def hints(self) -> tuple[Hint, ...]:
         """For the whole picture, so that there is advice when nobody is near enough to be judged."""
-        frozen = [hint for person in self._people for hint in person.hints if hint == "frozen"]
-        return ordered_hints([*self._tracker.hints.recent, *frozen])
+        urgent = [hint for each in self._people for hint in each.hints if hint in (*BARRING_HINTS, "frozen")]
+        return ordered_hints([*_advisory(self._tracker.hints.recent), *urgent])
 
     def _person(self, person: TrackedPerson, pixels: np.ndarray) -> Person:
         track, state = person.track, person.state
         several = ["several_faces"] if len(self._tracker.shown) > 1 else []
         frozen = ["frozen"] if track.stillness.is_frozen else []
-        hints = ordered_hints([*track.hints.recent, *several, *frozen])
+        hints = ordered_hints(
+            [*_advisory(track.hints.recent), *barring(track.latest.hints), *several, *frozen]
+        )
         return Person(person.id, person.place.box_in(pixels), state.verdict, state.score, hints)
+
+
+def _advisory(hints: tuple[Hint, ...]) -> list[Hint]:
+    """Advice is smoothed over time. A hint that bars `live` is not, so that the two never come together."""
+    return [hint for hint in hints if hint not in BARRING_HINTS]

@@ -11,6 +11,7 @@ from iadg.inference.findings import Finding
 from iadg.inference.frame import Finder, NotAScoreError
 from iadg.inference.stream.person import TrackedPerson
 from iadg.inference.temporal.appearance import appearance, rescaled
+from iadg.inference.temporal.attacks import AttackMemory
 from iadg.inference.temporal.clock import Clock
 from iadg.inference.temporal.evidence import Hints, faces_apart, paired
 from iadg.inference.temporal.sampler import SampledFrame, Sampler
@@ -35,6 +36,7 @@ class PersonTracker:
         self.error: str | None = None
         self._known: list[TrackedPerson] = []
         self._ids, self._sampler = count(1), Sampler()
+        self._attacks = AttackMemory(model.info.threshold)
         self._boxes: Sequence[Box] | None = None
         self._shape: tuple[int, ...] | None = None
 
@@ -62,7 +64,12 @@ class PersonTracker:
             person.state.start_over(self.clock.caller_time)
 
     def _forget(self) -> None:
-        kept = [person for person in self._known if not person.track.is_forgotten(self.clock.playback_time)]
+        now = self.clock.playback_time
+        kept = [
+            each
+            for each in self._known
+            if not each.track.is_forgotten(now) or self._attacks.awaits(each.track)
+        ]
         self.shown = [person for person in self.shown if person in kept]
         unseen = [person for person in kept if not person.is_shown]
         unseen.sort(key=lambda person: (person.state.verdict != "undecided", person.track.last_seen))
@@ -94,6 +101,10 @@ class PersonTracker:
         for face, owner in zip(found.faces, owners, strict=True):
             self.shown.append(owner or TrackedPerson(next(self._ids), face, sample, threshold, self.clock))
             self.shown[-1].see(face, sample)
+        self._attacks.add([person.track for person in self.shown], found.unjudged, sample)
+        for person in self.shown:
+            if (score := self._attacks.score_of(person.track)) is not None:
+                person.state.mark_attack(score)
 
         missed = [person for person in self._known if person not in self.shown]
         # The caller's boxes, and the rule `largest`, have already said who is in the frame.

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from iadg.inference.barring import barring
 from iadg.inference.temporal.evidence import LASTING_SECONDS, Track
 from iadg.inference.temporal.frozen import CHANGE_SECONDS
 
@@ -22,6 +23,8 @@ class VerdictState:
         self._track, self._threshold = track, threshold
         self.verdict: StreamVerdict = "undecided"
         self._spoof_score = 0.0
+        self.is_attack = False
+        """Whether the verdict is `spoof` for good."""
         self.start_over(now)
 
     @property
@@ -43,6 +46,9 @@ class VerdictState:
         self.verdict, self.is_doubted = "undecided", True
         self._wait(now, _DOUBT_SECONDS, _SETTLED_SECONDS)
 
+    def mark_attack(self, score: float) -> None:
+        self.verdict, self._spoof_score, self.is_attack, self.is_doubted = "spoof", score, True, False
+
     def admit(self) -> None:
         self.verdict, self.is_doubted = "live", False
 
@@ -50,8 +56,12 @@ class VerdictState:
         """After each sample that shows the person."""
         track, threshold = self._track, self._threshold
         is_frozen = track.stillness.is_frozen
+        if self.is_attack:
+            return
         if is_frozen or track.scores.lasting < threshold:
             self.verdict, self._spoof_score = "spoof", 0.0 if is_frozen else track.scores.lasting
+            self.start_over(now)
+        elif barring(track.latest.hints):
             self.start_over(now)
         elif track.latest.score < threshold:
             self._clean_at = now + _DOUBT_SECONDS if self.is_doubted else math.inf

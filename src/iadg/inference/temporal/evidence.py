@@ -15,7 +15,11 @@ from iadg.inference.temporal.sampler import SampledFrame
 LASTING_SECONDS = 0.45
 _UNBROKEN = (LASTING_SECONDS, 0.6)
 _SCATTERED = (0.6, 1.6)
-_FORGET_SECONDS = 2.0
+FORGET_SECONDS = 2.0
+LAPSE_SECONDS = 3.0
+"""For how long a poor view of someone who was seen well may count as unseen."""
+# The detector's degrees. It reads a head that is bowed by 40° as about 20°.
+_MAX_YAW, _MAX_RAISED, _MAX_BOWED = 25, 25, 18
 _HINT_SECONDS = 0.6
 _ROUNDING = 0.003
 # At a low frame rate, one bad frame alone must not make a score that lasts.
@@ -105,20 +109,23 @@ class Track:
         self.first_seen = self.last_seen = sample.frame.seconds
         self.scores, self.hints = Scores(), Hints()
         self.stillness = Stillness(sample.frame.pixels, face.box)
-        self.has_frozen = False
+        self.frozen_at: float | None = None
+        """When the face first counted as frozen."""
 
-    def add(self, face: Face, sample: SampledFrame, weight: float) -> None:
-        """`weight` is the seconds that the score counts for. With 0, the face is only followed."""
+    def add(self, face: Face, sample: SampledFrame) -> None:
+        """Follows the face. Its score counts only if it is also given to `count`."""
         self.latest, self.last_seen = face, sample.frame.seconds
-        if weight:
-            self.worst = min(self.worst, face, key=lambda seen: seen.score)
-            self.scores.add(face.score, weight)
         self.hints.add(face.hints, sample.length)
         self.stillness.add(sample.frame.pixels, face.box, sample.length)
-        self.has_frozen = self.has_frozen or self.stillness.is_frozen
+        if self.frozen_at is None and self.stillness.is_frozen:
+            self.frozen_at = sample.frame.seconds
+
+    def count(self, face: Face, seconds: float) -> None:
+        self.worst = min(self.worst, face, key=lambda seen: seen.score)
+        self.scores.add(face.score, seconds)
 
     def is_forgotten(self, seconds: float) -> bool:
-        return seconds - self.last_seen > _FORGET_SECONDS
+        return seconds - self.last_seen > FORGET_SECONDS
 
 
 class Tracker:
@@ -128,19 +135,26 @@ class Tracker:
         self.tracks: list[Track] = []
 
     def add(self, faces: Sequence[Face], sample: SampledFrame) -> list[Track]:
-        """Returns the tracks that it forgot."""
+        """Returns each face's track."""
 
         def cost(track: Track, face: Face) -> float:
             """No distance is too far, or a fast face would never last."""
             return faces_apart(track.latest.box, face.box) + sample.frame.seconds - track.last_seen
 
-        gone = [track for track in self.tracks if track.is_forgotten(sample.frame.seconds)]
-        self.tracks = [track for track in self.tracks if track not in gone]
+        self.tracks = [track for track in self.tracks if not track.is_forgotten(sample.frame.seconds)]
+        owners = []
         for face, track in zip(faces, paired(self.tracks, faces, cost), strict=True):
             if track is None:
                 self.tracks.append(Track(face, sample))
-            (track or self.tracks[-1]).add(face, sample, sample.length)
-        return gone
+            owners.append(track or self.tracks[-1])
+            owners[-1].add(face, sample)
+        return owners
+
+
+def is_well_posed(face: Face) -> bool:
+    """Whether the head faces the camera as those that models learn from do."""
+    pose = face.detection
+    return pose is None or (abs(pose.yaw) <= _MAX_YAW and -_MAX_RAISED <= pose.pitch <= _MAX_BOWED)
 
 
 def faces_apart(before: Box, now: Box) -> float:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from iadg.faces import Box
 from iadg.inference.temporal.appearance import rescaled
+from iadg.inference.temporal.loops import Repeats
 
 FROZEN_SECONDS = 2.0
 # Nobody becomes live without a change this recent, so that a camera that has just frozen lets nobody in.
@@ -31,11 +32,19 @@ _NOISE_TEST_SECONDS = 0.12
 
 
 class Stillness:
-    """How long one face has shown no sign of a working camera, in constant memory."""
+    """How long one face has shown no sign of a working camera, in constant memory. A loop is none."""
 
     def __init__(self, pixels: np.ndarray, box: Box) -> None:
         self._ever_changed = False
         self._restart(pixels, box)
+        self._repeats = Repeats(pixels, box)
+        self._time = self._since_sample = self._last_length = self._looped_total = 0.0
+        self._looped_lately, self._looped_at = 0.0, -math.inf
+
+    def watch(self, pixels: np.ndarray, step: float) -> None:
+        """Takes a running camera's frame that came `step` seconds after the one before."""
+        self._since_sample += step
+        self._repeats.watch(pixels, self._time + self._since_sample)
 
     def add(self, pixels: np.ndarray, box: Box, length: float) -> None:
         """Takes each sample of the face, the first too. The place compared stays put until the face moves."""
@@ -43,16 +52,27 @@ class Stillness:
             self._ever_changed = True
             self._restart(pixels, box)
         self.seconds += length
+        # A recording's sample lasts until the next, so the length of the one before has now passed.
+        self._time += self._since_sample or self._last_length
+        self._since_sample, self._last_length = 0.0, length
+        if self._repeats.add(pixels, box, self._time):
+            self._looped_at, self._looped_total = self._time, self._looped_total + length
+            self._looped_lately = min(self._looped_lately + length, FROZEN_SECONDS + 1)
+        else:
+            self._looped_lately = max(self._looped_lately - length, 0)
 
     @property
     def is_frozen(self) -> bool:
-        return self.seconds > FROZEN_SECONDS + 1e-3
+        return max(self.seconds, self._looped_lately) > FROZEN_SECONDS + 1e-3
 
     @property
     def never_changed(self) -> bool:
-        return not self.changed_within(math.inf)
+        return not self._moved_within(math.inf) or self._looped_total > max(self._time / 2, CHANGE_SECONDS)
 
     def changed_within(self, seconds: float) -> bool:
+        return self._moved_within(seconds) and self._time - self._looped_at > seconds
+
+    def _moved_within(self, seconds: float) -> bool:
         """A face seen too briefly for a whole run of noisy samples needs noise in all that it had."""
         return (
             self._ever_changed and self.seconds <= seconds

@@ -1,0 +1,59 @@
+"""Undoes a squeezed picture, such as 16:9 drawn into 4:3. The mesh follows only heads of a natural shape."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from iadg.faces import Box
+from iadg.faces.head import Head, find_head
+from iadg.faces.resample import shrink
+from iadg.inference.results import Face
+
+# A head's width over its height. Nine in ten real heads lie in the range.
+_USUAL_SHAPE, _NATURAL_SHAPES = 0.82, (0.77, 0.91)
+# The mesh expects a natural head, so its shape shows only about this power of a squeeze.
+_RESPONSE = 0.6
+_STRETCHES = 0.5, 2.0
+
+
+class View(NamedTuple):
+    """A frame, stretched across so that the head in it has a natural shape."""
+
+    stretch: float = 1.0
+
+    def of(self, pixels: np.ndarray) -> np.ndarray:
+        height, width = pixels.shape[:2]
+        return pixels if self.stretch == 1 else shrink(pixels, max(1, round(width * self.stretch)), height)
+
+    def box(self, box: Box) -> Box:
+        """Where a square of the frame's lies in the view."""
+        (x, y), side = box.centre, box.side * self.stretch**0.5
+        return box if self.stretch == 1 else Box(x * self.stretch - side / 2, y - side / 2, side, side)
+
+    def head_of(self, face: Face, view: np.ndarray) -> Head | None:
+        detection = face.detection
+        return find_head(view, self.box(detection.box), detection.roll) if detection else None
+
+
+class Sight(NamedTuple):
+    view: View
+    pixels: np.ndarray
+    """The view's."""
+    head: Head
+
+
+def sight_of(face: Face, pixels: np.ndarray) -> Sight | None:
+    """The face's head, in the view that suits it."""
+    view = View()
+    if (head := view.head_of(face, pixels)) is None:
+        return None
+    best = Sight(view, pixels, head)
+    for _ in range(2):
+        if _NATURAL_SHAPES[0] <= best.head.shape <= _NATURAL_SHAPES[1]:
+            break
+        stretch = best.view.stretch * (_USUAL_SHAPE / best.head.shape) ** (1 / _RESPONSE)
+        view = View(float(np.clip(stretch, *_STRETCHES)))
+        if (head := view.head_of(face, stretched := view.of(pixels))) is None:
+            break
+        best = Sight(view, stretched, head)
+    return best
