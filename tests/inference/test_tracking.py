@@ -17,7 +17,8 @@ PICTURES = np.random.default_rng(0).integers(0, 256, (2, 16, 2000, 3), np.uint8)
 
 
 def look_at(tick, seconds=0.2):
-    return SampledFrame(Frame(tick, tick * seconds, PICTURES[tick % 2, : 15 + tick % 2]), 0.2)
+    pixels = np.random.default_rng(tick).integers(0, 256, (16, 2000, 3), np.uint8)
+    return SampledFrame(Frame(tick, tick * seconds, pixels[: 15 + tick % 2]), 0.2)
 
 
 def followed(looks):

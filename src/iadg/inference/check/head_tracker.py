@@ -7,7 +7,7 @@ import numpy as np
 
 from iadg.faces.head import Head, find_head, least_likeness
 from iadg.inference.check.scene import Scene
-from iadg.inference.check.view import Sight, sight_of
+from iadg.inference.check.view import Sight, has_shape_of, sight_of
 from iadg.inference.results import Face
 from iadg.inference.temporal.clock import STALL_SECONDS
 from iadg.inference.temporal.evidence import faces_apart
@@ -32,7 +32,7 @@ _UNSEEN_SECONDS = 0.7
 _PROFILE_DEGREES, _EXCUSED_SECONDS = 25, 2.0
 _TURNED_CAMERA_SECONDS = 3.0
 # A picture whose squeeze changes by this share has been drawn anew.
-_RESHAPED = 0.2
+_RESHAPED = 0.15
 
 
 class HeadTracker:
@@ -68,15 +68,11 @@ class HeadTracker:
         face = self._face_among(scene.found.faces, head)
         face = scene.lone_face if face is None and head is None else face
         head = self.view.head_of(face, view) if head is None and face is not None else head
-        lone = scene.lone_face
-        is_doubtful = not self.is_surely_theirs(head, now)
-        if (
-            lone is not None
-            and is_doubtful
-            and (sight := sight_of(lone, pixels))
-            and self._recover(sight, now)
-        ):
-            return lone, sight.head, sight.pixels
+        is_squeezed = head is not None and self.is_straight(head) and not has_shape_of(head, self.first)
+        if scene.lone_face is not None and (is_squeezed or not self.is_surely_theirs(head, now)):
+            sight = sight_of(scene.lone_face, pixels, like=self.first)
+            if sight and self._recover(sight, now):
+                return scene.lone_face, sight.head, sight.pixels
         return face, head, view
 
     def _face_among(self, faces: tuple[Face, ...], head: Head | None) -> Face | None:

@@ -13,6 +13,7 @@ from iadg.inference.results import Face
 _USUAL_SHAPE, _NATURAL_SHAPES = 0.82, (0.77, 0.91)
 # The mesh expects a natural head, so its shape shows only about this power of a squeeze.
 _RESPONSE = 0.6
+_SAME_SHAPE = 0.05
 _STRETCHES = 0.5, 2.0
 
 
@@ -42,16 +43,21 @@ class Sight(NamedTuple):
     head: Head
 
 
-def sight_of(face: Face, pixels: np.ndarray) -> Sight | None:
-    """The face's head, in the view that suits it."""
+def has_shape_of(head: Head, other: Head) -> bool:
+    return abs(head.shape / other.shape - 1) <= _SAME_SHAPE
+
+
+def sight_of(face: Face, pixels: np.ndarray, like: Head | None = None) -> Sight | None:
+    """The face's head, in the view that gives it a natural shape, or the shape of the head `like`."""
     view = View()
     if (head := view.head_of(face, pixels)) is None:
         return None
     best = Sight(view, pixels, head)
     for _ in range(2):
-        if _NATURAL_SHAPES[0] <= best.head.shape <= _NATURAL_SHAPES[1]:
+        shape = best.head.shape
+        if has_shape_of(best.head, like) if like else _NATURAL_SHAPES[0] <= shape <= _NATURAL_SHAPES[1]:
             break
-        stretch = best.view.stretch * (_USUAL_SHAPE / best.head.shape) ** (1 / _RESPONSE)
+        stretch = best.view.stretch * ((like.shape if like else _USUAL_SHAPE) / shape) ** (1 / _RESPONSE)
         view = View(float(np.clip(stretch, *_STRETCHES)))
         if (head := view.head_of(face, stretched := view.of(pixels))) is None:
             break

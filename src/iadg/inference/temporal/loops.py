@@ -12,13 +12,16 @@ import numpy as np
 
 from iadg.faces import Box
 from iadg.inference.temporal.appearance import rescaled
+from iadg.inference.temporal.clock import STALL_SECONDS
 
 _LONGEST_LOOP = 4.2
 _MAX_FRAMES = 260
 # The face is compared as this many cells a side, each the mean of a few pixels.
 _CELLS, _SAMPLES = 16, 3
 # A frame repeats an earlier one if it is this much nearer to it than to a frame between them.
-_NEARER = 0.6
+_NEARER = 0.45
+# Where frames are this far apart, a swaying head repeats itself by chance, so only a near copy counts.
+_SPARSE_SECONDS, _NEARER_IF_SPARSE = 0.25, 0.15
 _RECENT_SECONDS = 0.45
 # Two delays are the same within this many seconds, plus a share of the time between the kept frames.
 _SAME_DELAY, _SAME_DELAY_SHARE = 0.04, 0.6
@@ -44,6 +47,8 @@ class Repeats:
         """Keeps a frame. Every frame that is kept between two samples makes a loop show sooner."""
         if self._kept and self._kept[-1].seconds == now:
             return
+        if self._kept and now - self._kept[-1].seconds >= STALL_SECONDS:
+            self._kept.clear()
         x, y, width, height = rescaled(self._place, self._shape, pixels.shape)
         steps, adjacent = np.linspace(0, 1, _CELLS * _SAMPLES), np.arange(_PATCH) - _PATCH // 2
         cells = _green_at(pixels, y + height * steps, x + width * steps)
@@ -63,9 +68,11 @@ class Repeats:
         self.watch(pixels, now)
         # Two samples are looked back on, since a keyframe's fresh coding can hide one repeat.
         before = [delay for delays in self._delays for delay in delays]
-        self._delays.append(self._delays_of_repeats())
         spacing = (now - self._kept[0].seconds) / len(self._kept)
-        tolerance = _SAME_DELAY + _SAME_DELAY_SHARE * spacing
+        self._delays.append(
+            self._delays_of_repeats(_NEARER if spacing < _SPARSE_SECONDS else _NEARER_IF_SPARSE)
+        )
+        tolerance = _SAME_DELAY + _SAME_DELAY_SHARE * min(spacing, _SPARSE_SECONDS)
         return any(abs(one - other) <= tolerance for one in before for other in self._delays[-1])
 
     def _move_to(self, box: Box, shape: tuple[int, ...], now: float) -> None:
@@ -73,7 +80,7 @@ class Repeats:
         self._kept = deque[_Kept](maxlen=_MAX_FRAMES)
         self._delays = deque[list[float]](maxlen=2)
 
-    def _delays_of_repeats(self) -> list[float]:
+    def _delays_of_repeats(self, nearer: float) -> list[float]:
         """How long ago the latest frame was shown before, for each time that it was."""
         *earlier, latest = self._kept
         if len(earlier) < 2:
@@ -81,7 +88,7 @@ class Repeats:
         ages = latest.seconds - np.array([kept.seconds for kept in earlier])
         distances = np.linalg.norm(np.array([kept.cells for kept in earlier]) - latest.cells, axis=1)
         furthest = int(np.argmax(distances * (ages <= max(_RECENT_SECONDS, ages[-1]))))
-        repeats = np.flatnonzero(distances[:furthest] < _NEARER * distances[furthest])
+        repeats = np.flatnonzero(distances[:furthest] < nearer * distances[furthest])
         if not len(repeats) or _is_noise(latest.patch, earlier[repeats[distances[repeats].argmin()]].patch):
             return []
         runs = np.split(repeats, np.flatnonzero(np.diff(repeats) > 1) + 1)
