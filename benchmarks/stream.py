@@ -15,7 +15,7 @@ from PIL import Image
 from skimage import data
 
 RATE, WIDTH, HEIGHT = 30, 1280, 720
-# Each person's place, and how many pixels they sway to either side every two seconds.
+# Each person's place, and how many pixels they sway to either side every 2.5 s.
 SCENES = {
     "nobody": [],
     "one standing": [(400, 4)],
@@ -25,14 +25,14 @@ SCENES = {
 
 
 def scene_frames(people):
-    """Two seconds, which repeat without a jump."""
+    """Five seconds, which repeat without a jump. A shorter loop would be frozen."""
     person = np.asarray(Image.fromarray(data.astronaut()[:, 75:375]).resize((420, HEIGHT)))
     wall = np.linspace(90, 160, WIDTH).astype(np.uint8)[None, :, None].repeat(HEIGHT, 0).repeat(3, 2)
-    noise = np.random.default_rng(0).integers(0, 5, (HEIGHT + 2 * RATE, WIDTH, 3), np.uint8)
-    for number in range(2 * RATE):
+    noise = np.random.default_rng(0).integers(0, 5, (HEIGHT + 5 * RATE, WIDTH, 3), np.uint8)
+    for number in range(5 * RATE):
         frame = wall.copy()
         for place, sway in people:
-            left = place + round(sway * np.sin(np.pi * number / RATE))
+            left = place + round(sway * np.sin(2 * np.pi * number / (2.5 * RATE)))
             frame[:, left : left + person.shape[1]] = person
         yield np.minimum(frame, 250) + noise[number : number + HEIGHT]
 

@@ -59,12 +59,12 @@ class Stage:
             raise NotAScoreError
         return Finding(() if boxes == [] else self.faces)
 
-    def play(self, *scenes, rate=30, clock=lambda seconds: seconds, stream=None):
+    def play(self, *scenes, rate=30, clock=lambda seconds: seconds, stream=None, start=0):
         """Each scene is its seconds and its actors. Returns the people in each frame of each scene."""
         stream, numbers = stream or Stream(self), itertools.count()
         return [
             [
-                stream.update(self.draw(number / rate, actors), clock(number / rate))
+                stream.update(self.draw(start + number / rate, actors), clock(number / rate))
                 for number in itertools.islice(numbers, max(1, round(seconds * rate)))
             ]
             for seconds, *actors in scenes
@@ -105,7 +105,12 @@ def test_a_person_is_live_within_two_seconds_and_an_attack_never(stage, rate):
 def test_a_still_person_needs_few_looks_however_many_frames_come(stage):
     before = stage.looks
     stage.play((3, ANA), rate=120)
-    assert 15 <= stage.looks - before <= 27
+    assert 12 <= stage.looks - before <= 18
+
+
+def test_a_newcomer_beside_a_still_person_is_found_at_once(stage):
+    _, joined = stage.play((2, ANA), (0.2, ANA, ("other", 0.1, 200)))
+    assert len(joined[-1]) == 2
 
 
 @pytest.mark.parametrize(("rate", "score"), [(30, 0.05), (30, 0.45), (30, None), (2, 0.45), (2, None)])
@@ -149,7 +154,7 @@ def test_an_attack_inherits_nothing(stage, rate, between, attack):
 def test_an_attack_that_looks_just_the_same_is_caught_by_its_second_look(stage):
     _, after = stage.play((2, ANA), (1, ("ana", 0.1, 100)))
     assert told(after) == ["1:live", "1:undecided", "1:spoof"]
-    assert not anyone_live(after[7:])
+    assert not anyone_live(after[16:])
 
 
 @pytest.mark.parametrize("in_front", [0, 1])
@@ -241,7 +246,7 @@ def test_a_model_that_gives_no_number_lets_nobody_in(stage):
     stream = Stream(stage)
     _, _, broken = stage.play((2, ANA), *[(0.2, ("ana", np.nan, 100))] * 2, stream=stream)
     assert (anyone_live(broken), "not a number" in stream.error) == (False, True)
-    (mended,) = stage.play((2, ANA), stream=stream, clock=lambda seconds: 2.4 + seconds)
+    (mended,) = stage.play((2, ANA), stream=stream, clock=lambda seconds: 2.4 + seconds, start=2.4)
     assert (anyone_live(mended[:20]), all(mended[-1]), stream.error) == (False, True, None)
 
 

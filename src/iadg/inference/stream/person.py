@@ -79,6 +79,12 @@ class TrackedPerson:
             return self._could_be_live and self.place.drift > _MOVED
         return self.state.verdict == "live"
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether another sample now would very likely repeat the last. Nobody becomes live on fewer."""
+        has_passed = self.state.verdict == "live" and self.track.latest.score >= self._threshold
+        return (has_passed or self.state.is_attack) and not self.was_missed and self.place.drift < _SUDDEN
+
     def cost(self, face: Face, seen: np.ndarray, pixels: np.ndarray) -> float:
         """How unlike them a face is, whose appearance is `seen`. Infinite if it is someone else's."""
         before, unseen = self.place.box_in(pixels), self._clock.playback_time - self.track.last_seen

@@ -10,6 +10,7 @@ from iadg.inference.arguments import check_face_rule
 from iadg.inference.findings import Finding
 from iadg.inference.frame import Finder, NotAScoreError
 from iadg.inference.stream.person import TrackedPerson
+from iadg.inference.stream.quiet import QuietView
 from iadg.inference.temporal.appearance import appearance, rescaled
 from iadg.inference.temporal.attacks import AttackMemory
 from iadg.inference.temporal.clock import Clock
@@ -37,6 +38,7 @@ class PersonTracker:
         self._known: list[TrackedPerson] = []
         self._ids, self._sampler = count(1), Sampler()
         self._attacks = AttackMemory(model.info.threshold)
+        self._quiet: QuietView | None = None
         self._boxes: Sequence[Box] | None = None
         self._shape: tuple[int, ...] | None = None
 
@@ -47,10 +49,11 @@ class PersonTracker:
         self._forget()
         for person in self._known:
             person.watch(pixels)
-        is_due = self._sampler.advance(self.clock.step)
+        is_due = self._sampler.advance(self.clock.step) and not self._is_quiet(pixels)
         if not (is_due or self._needs_sample(pixels, boxes)):
             return
         self._boxes, self._shape = boxes, pixels.shape
+        self._quiet = QuietView(pixels, self.clock.playback_time)
         try:
             found, self.error = self._model.find(pixels, self._face, boxes), None
         except NotAScoreError as error:
@@ -74,6 +77,15 @@ class PersonTracker:
         unseen = [person for person in kept if not person.is_shown]
         unseen.sort(key=lambda person: (person.state.verdict != "undecided", person.track.last_seen))
         self._known = self.shown + unseen[-_MAX_UNSEEN:]
+
+    def _is_quiet(self, pixels: np.ndarray) -> bool:
+        """Whether the search and the network can skip a sample that is due."""
+        return (
+            self._quiet is not None
+            and self.error is None
+            and all(person.is_settled for person in self.shown)
+            and self._quiet.still_shows(pixels, self.clock.playback_time)
+        )
 
     def _needs_sample(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
         if self._shape is None or not self._has_same_boxes(pixels, boxes, self._shape):
