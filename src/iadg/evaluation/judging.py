@@ -110,9 +110,7 @@ def _score(result: Result) -> float:
     if result.verdict not in ("live", "spoof"):
         return math.nan
     score = result.score
-    if score is not None and (
-        result.verdict == "live" or (score < result.threshold and "frozen" not in result.hints)
-    ):
+    if score is not None and (result.verdict == "live" or (score < result.threshold and not result.reason)):
         return score
     # Refused for a reason, as a frozen video is, so no threshold would accept it.
     return min(0.0, math.nextafter(result.threshold, -1))
