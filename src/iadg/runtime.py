@@ -36,7 +36,7 @@ if cap := os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_I
 
 # OpenVINO imports its converter if it can, which is slow, and the converter reports each import to a server.
 with without("openvino.tools.ovc"):
-    import openvino
+    import openvino as openvino  # others import it from here, never directly
 
 
 def _import_converter(name: str) -> Any:

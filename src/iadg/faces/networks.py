@@ -76,20 +76,22 @@ def _detector_graph(path: Path, shape: tuple[int, ...] | None) -> Any:
 
 def _free_input_size(graph: Any) -> None:
     """The file fixes a 192 px input in its three enlargements and in the shapes of its outputs."""
-    ops, axes = openvino.opset13, np.int64([2, 3])
+    ops, axes = openvino.opset13, np.array([2, 3])
     enlargements = [node for node in graph.get_ordered_ops() if node.get_type_name() == "Interpolate"]
     for node in enlargements:
-        doubled = ops.interpolate(node.input_value(0), np.float32([2, 2]), "linear_onnx", "scales", axes=axes)
+        doubled = ops.interpolate(
+            node.input_value(0), np.full(2, 2, np.float32), "linear_onnx", "scales", axes=axes
+        )
         if node is enlargements[0]:
             # Halving rounds an odd length up, so the deepest map can come back one cell too long.
             cells = ops.divide(
-                ops.gather(ops.shape_of(graph.get_parameters()[0]), np.int64([1, 2]), np.int64(0)),
+                ops.gather(ops.shape_of(graph.get_parameters()[0]), np.array([1, 2]), np.int64(0)),
                 np.int64(EDGE_MULTIPLE),
             )
-            doubled = ops.slice(doubled, np.int64([0, 0]), cells, np.int64([1, 1]), axes)
+            doubled = ops.slice(doubled, np.array([0, 0]), cells, np.array([1, 1]), axes)
         node.output(0).replace(doubled.output(0))
     for result in graph.get_results():
-        anchors_by_values = ops.constant(np.int64([1, -1, result.shape[-1]]))
+        anchors_by_values = ops.constant(np.array([1, -1, result.shape[-1]]))
         result.input_value(0).get_node().input(1).replace_source_output(anchors_by_values.output(0))
 
 

@@ -74,10 +74,10 @@ def _constant(value: Any) -> np.ndarray | None:
 
 def _replace(product: Any, chain: list[Any], kernel: Any) -> None:
     # The kernel keeps channels last in memory, so neither transposition moves any data.
-    tokens = _ops.unsqueeze(chain[0].input_value(0), np.int64([1]))
-    chain[0].input(0).replace_source_output(_ops.transpose(tokens, np.int64([0, 3, 1, 2])).output(0))
+    tokens = _ops.unsqueeze(chain[0].input_value(0), np.array([1]))
+    chain[0].input(0).replace_source_output(_ops.transpose(tokens, np.array([0, 3, 1, 2])).output(0))
     for node in chain:
         node.validate_and_infer_types()
     mixed = _ops.convolution(chain[-1], kernel, [1, 1], [0, 0], [0, 0], [1, 1])
-    tokens = _ops.squeeze(_ops.transpose(mixed, np.int64([0, 2, 3, 1])), np.int64([1]))
+    tokens = _ops.squeeze(_ops.transpose(mixed, np.array([0, 2, 3, 1])), np.array([1]))
     product.output(0).replace(tokens.output(0))
