@@ -181,6 +181,13 @@ def test_h264_of_no_stated_length_is_a_live_source():
         assert any(isinstance(item, feeds.Silence) for item in items)
 
 
+def test_a_fragmented_mp4_that_drops_does_not_end_on_live(watch, live):
+    bodies = iter([encode_video(live[:30], rate=10, movflags="frag_keyframe+empty_moov")])
+    with serving(lambda request: send(request, body=next(bodies, b""))) as host:
+        result = watch(f"http://{host}/stream.mp4", "--json", "--seconds", 2)
+    assert (events(result)[-1][2], "reconnecting" in result.stderr) == ("undecided", True)
+
+
 def test_late_frames_are_dropped_up_to_the_next_keyframe(monkeypatch):
     now, decoded, waiting = [0.0], [], Backlog()
     monkeypatch.setattr(backlog, "monotonic", lambda: now[0])

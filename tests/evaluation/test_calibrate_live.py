@@ -22,23 +22,47 @@ def model(tiny_model):
     return iadg.load(tiny_model)
 
 
-@given(st.lists(st.integers(0, 10), min_size=1, max_size=30), st.sampled_from([0, 0.1, 0.29, 0.5, 0.99]))
-def test_the_threshold_meets_the_rate_unless_the_floor_forbids(tenths, rate):
-    live = np.array(tenths) / 10
-    threshold, binds = threshold_for_bpcer(Scores.of(live, [None] * len(live)), rate, 0.35)
-    assert threshold >= 0.35
-    assert binds == (np.mean(live < 0.35) > rate)
-    if binds:
-        assert threshold == 0.35
-    else:
-        assert np.mean(live < threshold) == max(share for at in live if (share := np.mean(live < at)) <= rate)
+def chosen(live, rate, trials=None):
+    """For a model with the threshold 0.85 and the floor 0.7."""
+    return threshold_for_bpcer(Scores.of(live, [None] * len(live)), rate, 0.85, 0.7, trials or len(live))
+
+
+@given(
+    st.lists(st.integers(12, 20), min_size=1, max_size=30),
+    st.sampled_from([0, 0.1, 0.29, 0.5, 0.99]),
+    st.sampled_from([2, 1000]),
+)
+def test_the_threshold_meets_the_rate_unless_that_is_unsafe_or_gains_nothing(twentieths, rate, trials):
+    live = np.array(twentieths) / 20
+    threshold, held_by = chosen(live, rate, trials)
+    rejected = np.mean(live < threshold)
+    assert threshold >= 0.7 and (held_by is None) == (rejected <= rate)
+    if threshold < 0.85:
+        assert np.mean(live < 0.85) > max(rate, rejected) and (1 - rate) ** trials <= 0.05
+        assert live[live >= threshold].min() - threshold <= 0.02 + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("live", "threshold", "held_by"),
+    [
+        ([0.3, 0.97], 0.85, "floor"),
+        ([0.75, 0.97], 0.85, "sample"),
+        ([0.86, 0.97], 0.85, None),
+        ([0.75] * 2 + [0.86] * 58, 0.85, None),
+        ([0.3] * 10 + [0.97] * 50, 0.85, "floor"),
+        ([0.3] * 10 + [0.8] * 50, 0.78, "floor"),
+        ([0.75] * 10 + [0.97] * 50, 0.73, None),
+    ],
+)
+def test_when_the_threshold_goes_under_the_models_own(live, threshold, held_by):
+    assert chosen(live, 0.05) == (approx(threshold), held_by)
 
 
 @pytest.mark.parametrize(("level", "swing"), [(0.97, 0.005), (0.7, 0.2)])
 def test_a_threshold_from_pictures_accepts_the_video_that_they_came_from(level, swing):
     frames = level + swing * np.sin(np.arange(60) / 3)
     pictures = frames[3::9]
-    threshold, _ = threshold_for_bpcer(Scores.of(pictures, [None] * 7, ["clip"] * 7), 0.15, 0.1)
+    threshold, _ = threshold_for_bpcer(Scores.of(pictures, [None] * 7, ["clip"] * 7), 0.15, 0.1, 0.1, 1)
     assert level - 3 * swing - 0.02 < threshold < frames.min()
 
 
@@ -54,13 +78,13 @@ def test_live_files_alone_set_a_threshold(recordings, tiny_model, tmp_path, run_
     assert mine.info.threshold > mine.info.floor == 0.5
 
 
-def test_where_the_floor_binds_it_is_written(recordings, tiny_model, model, tmp_path):
+def test_a_poor_recording_does_not_lower_the_threshold(recordings, tiny_model, model, tmp_path):
     data, floored = recordings(DIM), tmp_path / "floored.onnx"
-    write_model(tiny_model.read_bytes(), replace(model.info, floor=0.3), floored)
-    for source, floor in ((tiny_model, 0.5), (floored, 0.3)):
+    write_model(tiny_model.read_bytes(), replace(model.info, floor=0.01), floored)
+    for source, floor, cause in ((tiny_model, 0.5, "floor"), (floored, 0.01, "sample")):
         result = calibrate(data, tmp_path / f"{floor}.onnx", source, bpcer=0.05)
-        assert (result.info.threshold, result.info.floor, result.after["bpcer"]) == (floor, floor, 0.5)
-        assert "fine-tune" in result.notes[-1] and "held at the floor" in result.info.threshold_source
+        assert (result.info.threshold, result.info.floor, result.after["bpcer"]) == (0.5, floor, 0.5)
+        assert cause in result.notes[-1] and cause in result.info.threshold_source
 
 
 def test_attacks_are_measured_but_move_nothing(recordings, model):
@@ -97,7 +121,7 @@ def test_refusals_write_nothing(recordings, tiny_model, tmp_path, run_cli):
 
 
 def test_the_floor_is_optional_in_a_file_and_checked(model):
-    assert "floor" not in model.info.to_json()
+    assert ModelInfo.from_json(model.info.to_json(), model.path).floor is None
     assert ModelInfo.from_json(replace(model.info, floor=0.0).to_json(), model.path).floor == 0
     for floor in (-0.1, 2, "0.5"):
         with pytest.raises(IadgError, match="damaged"):

@@ -52,7 +52,7 @@ def test_metrics_reproduces_evaluate(recordings, tiny_model, tmp_path, run_cli, 
 
 def test_figures_scores_and_report(recordings, tiny_model, tmp_path):
     data, out = recordings(CLIPS), tmp_path / "out"
-    summary = evaluate([data], out, tiny_model, notes=["Simulated data."])
+    summary = evaluate([data], out, tiny_model, "video", notes=["Simulated data."])
     assert (summary["apcer"], summary["bpcer"], summary["hter"], summary["bpnrr"]) == (1, 0.2, 0.2, 1 / 6)
     assert summary["end_to_end_hter"] == approx((2 / 6 + 1 / 5) / 2)
     assert summary["seen_in_training"] == []
@@ -78,10 +78,12 @@ def test_unreadable_files_fail_after_everything_is_written(recordings, tiny_mode
     assert "broken.jpg" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("brightness", "bpcer"), [(1, 0), (0, None)])
-def test_one_class(recordings, tiny_model, tmp_path, run_cli, brightness, bpcer):
+@pytest.mark.parametrize(
+    ("brightness", "level", "bpcer"), [(1, [], 0), (0, [], 1), (0, ["--level=video"], None)]
+)
+def test_one_class(recordings, tiny_model, tmp_path, run_cli, brightness, level, bpcer):
     data = recordings({"live/a.bmp": brightness})
-    assert run_cli("evaluate", data, "--out", tmp_path / "out", "--model", tiny_model).exit_code == 0
+    assert run_cli("evaluate", data, "--out", tmp_path / "out", "--model", tiny_model, *level).exit_code == 0
     written = json.loads((tmp_path / "out/metrics.json").read_text(), parse_constant=pytest.fail)
     assert (written["bpcer"], written["auc"], written["apcer"]) == (bpcer, None, None)
 
@@ -140,20 +142,41 @@ MIXED = {
 }
 
 
-@pytest.mark.parametrize("level", ["video", "frame"])
-def test_as_predict_gives_the_rates_of_predict(recordings, tiny_model, tmp_path, run_cli, level):
+@pytest.mark.parametrize("asked", [{}, {"as_predict": True}, {"as_predict": True, "level": "frame"}])
+def test_the_rates_are_those_of_predict(recordings, tiny_model, tmp_path, run_cli, asked):
     data, out, model = recordings(MIXED), tmp_path / "out", iadg.load(tiny_model)
     verdicts = {str(data / name): model.predict(data / name).verdict for name in MIXED}
     wrong = {path: v for path, v in verdicts.items() if (v == "live") != path.startswith(str(data / "live"))}
     assert sorted(wrong.values()) == ["live", "no_face", "no_face", "spoof"]
-    summary = evaluate(data, out, model, level, as_predict=True)
+    summary = evaluate(data, out, model, **asked)
     again = json.loads(
         run_cli("metrics", out / "scores.csv", "--threshold", 0.5, "--as-predict", "--json").stdout
     )
     for figures in (summary, *summary["levels"].values(), again):
         assert (figures["bpcer"], figures["apcer"], figures["bpnrr"]) == (3 / 5, 1 / 4, 2 / 5)
     assert {row["path"]: row["verdict"] for row in rows_of(out, "mistakes.csv")} == wrong
-    assert (out / "report.html").read_text("utf-8").count("<img") == 2
+    page = (out / "report.html").read_text("utf-8")
+    count = "4 mistakes: 3 of 5 live pictures not accepted, and 1 of 4 attack pictures accepted"
+    assert page.count("<img") == 2 and page.index(count) < page.index("Live rejected")
+
+
+def test_clips_are_averaged_only_if_the_user_or_a_protocol_asks(recordings, tiny_model, tmp_path, run_cli):
+    def printed(data, *options):
+        return run_cli("evaluate", data, "--out", tmp_path / "out", "--model", tiny_model, *options).stdout
+
+    data = recordings({"spoof/c/0.bmp": 0.4, "spoof/c/1.bmp": 0.41, "spoof/c/2.bmp": 0.95})
+    by_picture, by_clip = "1 of 3 attack pictures accepted", "0 mistakes: 0 of 1 attack clips accepted"
+    assert f"1 mistake: {by_picture}" in printed(data)
+    rows = [{"photo_path": str(path), "photo_label": 0} for path in data.rglob("*.bmp")]
+    (listed := tmp_path / "list.json").write_text(json.dumps(rows))
+    for text in (printed(data, "--level", "video"), printed(listed)):
+        assert by_clip in text and f"One picture at a time: {by_picture}" in text
+    assert f"1 mistake: {by_picture}" in printed(listed, "--as-predict")
+
+    prepare(data, tmp_path / "prepared")
+    shutil.rmtree(data)
+    assert f"1 mistake: {by_picture}" in printed(tmp_path / "prepared")
+    assert "originals of data are gone" in (tmp_path / "out/metrics.json").read_text()
 
 
 @pytest.mark.parametrize("threshold", [0, 0.5])
@@ -192,8 +215,9 @@ def test_face_and_threshold(recordings, tiny_model, tmp_path, portrait, run_cli)
         )
         return json.loads((tmp_path / "o/metrics.json").read_text())["bpcer"]
 
-    assert (bpcer(), bpcer("--face", "all"), bpcer("--threshold", 0.999)) == (0, 1, 1)
-    assert (bpcer("--as-predict"), bpcer("--as-predict", "--face", "largest")) == (1, 0)
+    frames, largest = ("--level", "frame"), ("--face", "largest")
+    assert (bpcer(*frames), bpcer(*frames, "--face", "all")) == (0, 1)
+    assert (bpcer(), bpcer(*largest), bpcer(*largest, "--threshold", 0.999)) == (1, 0, 1)
 
 
 @pytest.mark.parametrize(

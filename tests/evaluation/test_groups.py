@@ -63,7 +63,18 @@ def test_intervals_count_subjects_and_not_their_pictures():
 def test_rates_by_column_are_shown_everywhere(people, tiny_model, tmp_path, run_cli):
     out = tmp_path / "out"
     result = run_cli(
-        "evaluate", people, "--out", out, "--model", tiny_model, "--by", "skin_tone", "--by", "AGE"
+        "evaluate",
+        people,
+        "--out",
+        out,
+        "--model",
+        tiny_model,
+        "--level",
+        "video",
+        "--by",
+        "skin_tone",
+        "--by",
+        "AGE",
     )
     by = json.loads((out / "metrics.json").read_text())["by"]
     assert list(by["age"]["groups"]) == ["24", "31", "(blank)"]
@@ -74,6 +85,7 @@ def test_rates_by_column_are_shown_everywhere(people, tiny_model, tmp_path, run_
     (line,) = (line for line in result.stdout.splitlines() if line.startswith("Dark Brown"))
     assert "50.00%" in line and "33.33%" in line and "too small" in line
     assert "spoof" not in result.stdout.lower() and "too small to tell" in result.stderr
+    assert "No intervals" in result.stderr and "interval" not in result.stdout
     page = (out / "report.html").read_text("utf-8")
     assert "Live, by Skin Tone" in page and '<th scope="row">&lt;b&gt;' in page
 

@@ -54,5 +54,7 @@ def test_videos_are_played_through_a_stream(recordings, portrait, tiny_model, ru
 )
 def test_pictures_are_not_called_videos(recordings, tiny_model, run_cli, tmp_path, files, words):
     data = recordings({f"live/{name}": 1 - place / 20 for place, name in enumerate(files)})
-    printed = run_cli("evaluate", data, "--out", tmp_path / "out", "--model", tiny_model).stdout
+    printed = run_cli(
+        "evaluate", data, "--out", tmp_path / "out", "--model", tiny_model, "--level", "video"
+    ).stdout
     assert (words in printed, "video" in printed.partition("Report:")[0]) == (True, False)

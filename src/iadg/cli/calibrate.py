@@ -23,6 +23,7 @@ def calibrate(
     model: options.Model = None,
     apcer: options.Apcer = None,
     bpcer: Bpcer = None,
+    room: options.Room = None,
     face: options.Face = options.FaceChoice.all,
     overwrite: Overwrite = False,
     precision: options.Precision = options.PrecisionChoice.auto,
@@ -35,25 +36,17 @@ def calibrate(
     load_plugins(plugins)
     from iadg import evaluation
     from iadg.datasets import DataOptions
+    from iadg.loading import load
     from iadg.metrics.display import comparison
 
     reading = DataOptions(layout, protocol, live_label)
+    loaded = load(model, precision.value, room=room)
     result = evaluation.calibrate(
-        data,
-        out,
-        model,
-        apcer,
-        face.value,
-        reading,
-        bpcer=bpcer,
-        precision=precision.value,
-        overwrite=overwrite,
+        data, out, loaded, apcer, face.value, reading, bpcer=bpcer, overwrite=overwrite
     )
     print(printable(f"Wrote {out}, {result.info.threshold_source}"))
     print_table(comparison(result.before, result.after))
-    print(
-        "\nThese files chose the threshold; check it on others: `iadg evaluate --as-predict` or `--stream`."
-    )
+    print("\nThese files chose the threshold; check it on others with `iadg evaluate`.")
     print_notes([*(f"{file['path']}: {file['reason']}" for file in result.unreadable), *result.notes])
     if result.unreadable:
         raise typer.Exit(1)

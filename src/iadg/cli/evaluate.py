@@ -24,19 +24,25 @@ def evaluate(
     out: Annotated[Path, typer.Option(help="Folder for the report, its figures, scores and mistakes.")],
     model: options.Model = None,
     threshold: options.Threshold = None,
-    level: Annotated[LevelChoice, typer.Option(help="Judge whole clips, or each frame.")] = LevelChoice.video,
+    room: options.Room = None,
+    level: Annotated[
+        LevelChoice | None,
+        typer.Option(
+            help="Average each clip's frames, or score each. Default: predict's verdict on each file."
+        ),
+    ] = None,
     split: Annotated[
         str | None, typer.Option(help="train, val, test or all. Default: test where the data has one.")
     ] = None,
     as_predict: Annotated[
-        bool, typer.Option("--as-predict", help="Give the rates of predict's own verdicts, file by file.")
+        bool, typer.Option("--as-predict", help="Take predict's verdicts on a published dataset too.")
     ] = False,
     stream: Annotated[
         bool, typer.Option("--stream", help="Play each video through a stream, and give its rates and times.")
     ] = False,
     face: Annotated[
         options.FaceChoice | None,
-        typer.Option(help="Every face, or the largest. Default: largest; all with --as-predict or --stream."),
+        typer.Option(help="Every face, or the largest. Default: all; largest with --level."),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -57,12 +63,12 @@ def evaluate(
     from iadg.loading import load
 
     reading = DataOptions(layout, protocol, live_label, frames)
-    loaded = load(model, precision.value, device, threshold=threshold)
+    loaded = load(model, precision.value, device, threshold=threshold, room=room)
     summary = evaluation.evaluate(
         data,
         out,
         loaded,
-        level.value,
+        level.value if level else None,
         split,
         reading,
         as_predict=as_predict,
@@ -103,9 +109,17 @@ def metrics(
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    from iadg.metrics.display import describe_rows, describe_threshold, group_tables, tables
+    from iadg.metrics.display import (
+        describe_mistakes,
+        describe_rows,
+        describe_threshold,
+        group_tables,
+        tables,
+    )
 
     print(f"{describe_rows(summary)}\n{printable(describe_threshold(summary))}")
+    for line in describe_mistakes(summary):
+        print(line)
     for table in tables(summary) + group_tables(summary):
         print_table(table)
     print_notes(summary["notes"])

@@ -18,6 +18,7 @@ def break_down(
     threshold: float,
     averaged: bool,
     as_predict: bool,
+    with_intervals: bool,
 ) -> Summary:
     """With `averaged`, a row is the mean of those frames of a clip that lie in the group."""
     numbers: dict[Hashable, int] = {}
@@ -33,5 +34,7 @@ def break_down(
             rows, first = rows.by_video()
             places = places[first]
         groups[name] = measure_group(rows, subjects[places], threshold, as_predict)
+        if not with_intervals:
+            groups[name]["intervals"] = {}
     named = any(sample.record.subject for _, sample in pairs)
     return {"unit": "subject" if named else "clip", "groups": groups}

@@ -3,44 +3,60 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from iadg.datasets import DataOptions, Dataset, Prepared, index, open_data
+from iadg.datasets import DataOptions, Dataset, index
 from iadg.datasets.guards import fingerprint, seen_in_training
-from iadg.datasets.prepared.patches import is_prepared
+from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
-from iadg.evaluation.judging import has_originals, judge_originals
-from iadg.evaluation.live_only import DEFAULT_BPCER, floor_note, floor_of, sample_notes, threshold_for_bpcer
+from iadg.evaluation.judging import judge_originals, judge_stored, lacks_originals, stored_note
+from iadg.evaluation.live_only import DEFAULT_BPCER, floor_of, held_note, live_trials, threshold_for_bpcer
 from iadg.evaluation.overwriting import check_destination
-from iadg.evaluation.scoring import distinct_paths, labelled, pairs_of, score_patches, sentence, unreadable
+from iadg.evaluation.scoring import (
+    ScoredData,
+    TooClose,
+    count_too_close,
+    distinct_paths,
+    labelled,
+    pairs_of,
+    refusal_score,
+    sentence,
+    too_close_notes,
+    unreadable,
+)
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import ModelInfo, write_model
-from iadg.metrics import Summary, measure
+from iadg.metrics import Scores, Summary, eer, measure
 from iadg.metrics.summary import caveats, percent
 from iadg.metrics.thresholds import clips_needed, threshold_for, unseen_rate
 
 _HIGH_COST = 0.5
+_HELD = {None: "", "floor": ", held by the floor", "sample": ", not lowered on so small a sample"}
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """A new threshold, and what it does on the files that chose it."""
+
     info: ModelInfo
-    """The model's own, with the new threshold and how it was set."""
+    """The model's information, with the new threshold and how it was set."""
     before: Summary
+    """The figures at the old threshold, with a row for each file."""
     after: Summary
-    """The figures at the old threshold and at the new one, with a row for each file."""
+    """The figures at the new threshold."""
     notes: list[str]
+    """What a reader should know about the result, as sentences."""
     unreadable: list[dict[str, str]]
+    """The `path` and `reason` of each file that was left out."""
 
 
 def calibrate(
     data: StrPath | Sequence[StrPath],
     out: StrPath,
-    model: StrPath | None = None,
+    model: Model | StrPath | None = None,
     apcer: float | None = None,
     face: str = "all",
     options: DataOptions | None = None,
@@ -49,12 +65,26 @@ def calibrate(
     precision: str = "auto",
     overwrite: bool = False,
 ) -> Calibration:
-    """Writes a copy of the model with the threshold of `choose_threshold`.
+    """Sets a threshold from labelled recordings, and writes a copy of the model that has it.
 
-    With neither rate and no attacks in the data, it aims at a BPCER of 5%.
-    `out` may be a calibrated model only if it is `model` itself, or with `overwrite`.
+    With neither rate it takes the EER's threshold, or aims at a BPCER of 5% if the data has no attacks.
+
+    Args:
+        data: Folders, manifests or prepared folders.
+        out: The .onnx file to write.
+        model: A name or path, or what `iadg.load` returns. The copy keeps its `room`.
+        apcer: The share of the worst attack type that may be accepted, such as 0.01.
+        face: "all" or "largest", as you will give it to `predict`.
+        options: How to read the data.
+        bpcer: The share of live files that may be rejected. It needs no attacks.
+        precision: "auto" or "float32", for a model that is not yet loaded.
+        overwrite: Lets `out` replace a calibrated model other than `model` itself.
+
+    Raises:
+        UsageError: An argument is wrong, or `out` holds a file that would be lost.
+        IadgError: The data cannot be read, or has no usable file of a class that is needed.
     """
-    loaded = Model(model, precision)
+    loaded = model if isinstance(model, Model) else Model(model, precision)
     check_destination(out, overwrite or Path(out).resolve() == loaded.path.resolve())
     graph = loaded.path.read_bytes()
     calibration = choose_threshold(loaded, data, apcer, face, options, bpcer=bpcer, live_only_ok=True)
@@ -72,50 +102,51 @@ def choose_threshold(
     bpcer: float | None = None,
     live_only_ok: bool = False,
 ) -> Calibration:
-    """The threshold that holds the worst attack type to `apcer`, or live files to `bpcer`, or else the EER's.
+    """Chooses a threshold as `calibrate` does, for a loaded model, and writes nothing.
 
-    Writes nothing. With `live_only_ok`, data without attacks needs no rate to be given.
+    Data without attacks needs `bpcer`, or `live_only_ok` for the default rate. The other arguments and the
+    errors are those of `calibrate`.
     """
     _check_rates(apcer, bpcer)
     notes: list[str] = []
     chosen = {path: _without_test(index(path, options), notes) for path in distinct_paths(data)}
-    judged = [_judge(model, path, dataset, face, options, notes) for path, dataset in chosen.items()]
-    sources = [source for source, _ in judged]
-    pairs = pairs_of(sources)
-    scores = labelled(np.concatenate([values for _, values in judged]), pairs)
-    names, failures = ", ".join(source.name for source in sources), unreadable(pairs)
+    sources = [_judge(model, path, dataset, face, options, notes) for path, dataset in chosen.items()]
+    names, pairs = ", ".join(source.name for source in sources), pairs_of(sources)
+    scores = labelled(np.concatenate([source.scores for source in sources]), pairs)
+    # No threshold accepts a face that is too close, so those count in the figures and not in the choice.
+    is_close = [isinstance(sample, TooClose) for _, sample in pairs]
+    usable = replace(scores, values=np.where(is_close, np.nan, scores.values))
 
-    before = measure(scores, model.info.threshold)
-    has_attacks = before["counts"]["spoof"]["rows"] > 0
-    if live_only_ok and not has_attacks and apcer is None and bpcer is None:
+    if live_only_ok and scores.live.all() and apcer is None and bpcer is None:
         bpcer = DEFAULT_BPCER
         notes.append(f"With live files alone, the aim is a BPCER of {bpcer:.0%}. --bpcer sets another.")
-    for label in ("live", "spoof") if bpcer is None else ("live",):
-        if not before["counts"][label]["clips"]:
-            needed = ", and both classes are needed" if bpcer is None else ""
-            advice = "; `iadg calibrate --bpcer` takes live files alone" if label == "spoof" else ""
-            cause = f"; {failures[0]['path']}: {failures[0]['reason']}" if failures else ""
-            raise IadgError(f"{names}: there is no {label} file with a face{needed}{advice}{cause}")
+    _check_classes(names, pairs, usable, needs_attacks=bpcer is None)
 
-    floor, binds = model.info.floor, False
+    floor, choice = model.info.floor, None
     if bpcer is not None:
         # Stored from now on, or a raised threshold would be the next calibration's floor.
-        floor = min(floor_of(model.info), 1.0)
-        threshold, binds = threshold_for_bpcer(scores, bpcer, floor)
-        rule = f"BPCER {bpcer * 100:g}%"
+        floor, (trials, unit) = min(floor_of(model.info), 1.0), live_trials(pairs, usable)
+        choice = threshold_for_bpcer(usable, bpcer, model.info.threshold, floor, trials)
+        threshold, rule = choice.threshold, f"BPCER {bpcer * 100:g}%"
+        notes += _small_sample(
+            f"a BPCER of {percent(bpcer)}", bpcer, trials, f"{unit} rejected", "different people"
+        )
     elif apcer is not None:
-        threshold, rule = threshold_for(scores, apcer), f"APCER {apcer * 100:g}%"
+        threshold, rule = threshold_for(usable, apcer), f"APCER {apcer * 100:g}%"
     else:
-        threshold, rule = before["eer_threshold"], "the EER"
-    after = measure(scores, threshold)
+        _, threshold = eer(*(usable.values[usable.scored & rows] for rows in (usable.live, ~usable.live)))
+        rule = "the EER"
+    before, after = (_figures(scores, is_close, at) for at in (model.info.threshold, threshold))
 
     provenance = model.info.provenance
     for source in sources:
         notes += map(sentence, seen_in_training(provenance.get("trained_on"), source))
-    notes += caveats(after, "file") + _doubts(after, apcer)
-    if bpcer is not None:
-        notes += sample_notes(pairs, scores, bpcer) + ([floor_note(after, bpcer)] if binds else [])
-    if after["bpcer"] >= _HIGH_COST and not binds:
+    notes += too_close_notes(count_too_close(pairs), len(pairs), "file", model.info.room)
+    notes += caveats(after, "file") + _attack_sample_notes(after, apcer)
+    held_by = choice and choice.held_by
+    if choice and held_by and bpcer is not None and floor is not None:
+        notes.append(held_note(choice, bpcer, floor, after["bpcer"]))
+    elif after["bpcer"] >= _HIGH_COST:
         notes.append(
             f"This threshold rejects {percent(after['bpcer'])} of live files. "
             "Fine-tune on such recordings with `iadg train --from open`, or from the model that you use."
@@ -128,7 +159,7 @@ def choose_threshold(
         "previous_threshold": model.info.threshold,
         **{name: after[name] for name in ("apcer", "bpcer", "counts")},
     }
-    limits = ", held at the floor" * binds + ", with attacks unmeasured" * (after["apcer"] is None)
+    limits = _HELD[held_by] + ", with attacks unmeasured" * (after["apcer"] is None)
     info = replace(
         model.info,
         threshold=threshold,
@@ -136,7 +167,28 @@ def choose_threshold(
         provenance=provenance | {"calibration": how, "calibrated_on": fingerprint(pairs)},
         floor=floor,
     )
-    return Calibration(info, before, after, notes, failures)
+    return Calibration(info, before, after, notes, unreadable(pairs))
+
+
+def _figures(scores: Scores, is_close: Sequence[bool], threshold: float) -> Summary:
+    return measure(
+        replace(scores, values=np.where(is_close, refusal_score(threshold), scores.values)), threshold
+    )
+
+
+def _check_classes(names: str, pairs: Sequence[Pair], usable: Scores, needs_attacks: bool) -> None:
+    for label, rows in [("live", usable.live), ("spoof", ~usable.live)][: 1 + needs_attacks]:
+        if (rows & usable.scored).any():
+            continue
+        if count_too_close(pairs)[label]:
+            raise IadgError(
+                f"{names}: every {label} face is too close to be accepted at any threshold; "
+                "record from further away, or give --room 0 for a set of face crops"
+            )
+        needed = ", and both classes are needed" * needs_attacks
+        advice = "; `iadg calibrate --bpcer` takes live files alone" * (label == "spoof")
+        cause = "".join(f"; {file['path']}: {file['reason']}" for file in unreadable(pairs)[:1])
+        raise IadgError(f"{names}: there is no {label} file with a face{needed}{advice}{cause}")
 
 
 def _check_rates(apcer: float | None, bpcer: float | None) -> None:
@@ -164,48 +216,41 @@ def _without_test(dataset: Dataset, notes: list[str]) -> Dataset:
 
 def _judge(
     model: Model, path: Path, dataset: Dataset, face: str, options: DataOptions | None, notes: list[str]
-) -> tuple[Prepared, list[float]]:
+) -> ScoredData:
     """A sample and a score for each file."""
-    if is_prepared(path) and not has_originals(dataset):
-        notes.append(
-            f"The originals of {dataset.name} are gone, so its stored faces were scored: the largest in each "
-            "frame, averaged over a video. `predict` is stricter with videos and with several faces."
-        )
-        return _judge_stored(model, open_data(path, options, {record.split for record in dataset.records}))
-
+    if lacks_originals(path, dataset):
+        notes.append(stored_note(dataset))
+        return judge_stored(model, path, dataset, options)
     source = judge_originals(model, path, dataset, face)
-    samples, values = list(source.samples), source.scores
+    samples, scores = list(source.samples), list(source.scores)
     # What is missing from a damaged video might have scored lower.
     for place, sample in enumerate(samples):
         if damage := source.damaged.get(sample.record.path):
-            samples[place], values[place] = (
-                replace(sample, reason=f"left out as damaged ({damage.partition(';')[0]})", failed=True),
-                math.nan,
+            samples[place] = replace(
+                sample, reason=f"left out as damaged ({damage.partition(';')[0]})", failed=True
             )
-    return replace(source, samples=samples), values
+            scores[place] = math.nan
+    return replace(source, samples=samples, scores=scores)
 
 
-def _judge_stored(model: Model, source: Prepared) -> tuple[Prepared, list[float]]:
-    samples, values = [], []
-    frames = zip(source.samples, score_patches(model, pairs_of([source])), strict=True)
-    for _, group in groupby(frames, lambda frame: frame[0].record):
-        of_file, scores = zip(*group, strict=True)
-        samples.append(of_file[0])
-        values.append(math.nan if np.isnan(scores).all() else float(np.nanmean(scores)))
-    return replace(source, samples=samples), values
-
-
-def _doubts(figures: Summary, apcer: float | None) -> list[str]:
+def _attack_sample_notes(figures: Summary, apcer: float | None) -> list[str]:
     notes = []
     which, rate = ("the measured", figures["apcer"]) if apcer is None else ("an", apcer)
     for name, attack in figures["attack_types"].items():
-        if not (clips := attack["clips"]):
+        if attack["clips"]:
+            claim = f"{which} APCER of {percent(rate)} for `{name}`"
+            notes += _small_sample(claim, rate, attack["clips"], "clips accepted", "clips")
+        else:
             notes.append(f"No `{name}` attack has a score, so the threshold says nothing about that type.")
-        elif unseen_rate(clips) > rate:
-            needed = f"That takes {clips_needed(rate):,} clips." if rate else "No sample can show 0%."
-            notes.append(
-                f"The sample is too small to support {which} APCER of {percent(rate)} for `{name}`: "
-                f"with none of {clips:,} clips accepted, it could still be {percent(unseen_rate(clips))} "
-                f"(95% binomial bound). {needed}"
-            )
     return notes
+
+
+def _small_sample(claim: str, rate: float, trials: int, errors: str, unit: str) -> list[str]:
+    """A note if that many trials could not support the rate even without one error."""
+    if unseen_rate(trials) <= rate:
+        return []
+    needed = f"That takes {clips_needed(rate):,} {unit}." if rate else "No sample can show 0%."
+    return [
+        f"The sample is too small to support {claim}: with none of {trials:,} {errors}, "
+        f"it could still be {percent(unseen_rate(trials))} (95% binomial bound). {needed}"
+    ]

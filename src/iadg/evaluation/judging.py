@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from iadg.datasets import Dataset, Prepared, Record, Sample
+from iadg.datasets import DataOptions, Dataset, Record, Sample, open_data
+from iadg.datasets.prepared.patches import is_prepared
 from iadg.datasets.prepared.store import file_digest
 from iadg.evaluation.playing import Playback, play
+from iadg.evaluation.scoring import ScoredData, TooClose, by_file, refusal_score, score_frames
 from iadg.faces import Patch, select_faces
 from iadg.inference import Model, Result
 from iadg.media import MediaError, holds_video, read_picture, sample_frames
@@ -20,13 +22,9 @@ _FRAMES_TO_FIND_A_FACE = 8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Originals(Prepared):
+class Originals(ScoredData):
     """A sample's `reason` is that of its result, and its `box` that of the lowest face, in the frame."""
 
-    scores: list[float]
-    """For each sample: nan unless the verdict is `live` or `spoof`, and on that verdict's side."""
-    damaged: dict[str, str]
-    """The files that were `spoof` on the part that could be read, and what is wrong with each."""
     frames: int | None
     played: dict[str, Playback]
     """The files that went through a stream."""
@@ -46,8 +44,21 @@ class Originals(Prepared):
         return (frame.pixels for frame in frames if not self.frames or frame.index == sample.frame)
 
 
-def has_originals(dataset: Dataset) -> bool:
-    return all(Path(record.path).is_file() for record in dataset.records)
+def lacks_originals(path: Path, dataset: Dataset) -> bool:
+    """Whether this is a prepared folder, and some of the files that it was made from are gone."""
+    return is_prepared(path) and not all(Path(record.path).is_file() for record in dataset.records)
+
+
+def judge_stored(model: Model, path: Path, dataset: Dataset, options: DataOptions | None) -> ScoredData:
+    """A sample for each file, as near to `predict` as a prepared folder allows without its originals."""
+    return by_file(score_frames(model, open_data(path, options, {each.split for each in dataset.records})))
+
+
+def stored_note(dataset: Dataset) -> str:
+    return (
+        f"The originals of {dataset.name} are gone, so its stored faces were scored: the largest in each "
+        "frame, averaged over a video. `predict` is stricter with videos and with several faces."
+    )
 
 
 def judge_originals(
@@ -77,7 +88,14 @@ def judge_originals(
         for _, result in found:
             if result.warning and result.verdict != "error":
                 damaged[record.path] = result.warning
-        return [(_sample(record, digest, frame, result), _score(result)) for frame, result in found]
+        return [row(_sample(record, digest, frame, result), result) for frame, result in found]
+
+    def row(sample: Sample, result: Result) -> tuple[Sample, float]:
+        # A picture's hint holds at any threshold. A `spoof` video may have been close for a moment only.
+        is_picture = not stream and not any(each.seconds for each in result.faces)
+        if model.info.room and "too_close" in result.hints and (is_picture or result.verdict == "no_face"):
+            return TooClose.of(sample, result.verdict), refusal_score(result.threshold)
+        return sample, _score(result)
 
     files = ordered_map(judge, dataset.records, model.workers)
     rows = [row for file in track(files, f"Judging {dataset.name}", len(dataset.records)) for row in file]
@@ -112,5 +130,4 @@ def _score(result: Result) -> float:
     score = result.score
     if score is not None and (result.verdict == "live" or (score < result.threshold and not result.reason)):
         return score
-    # Refused for a reason, as a frozen video is, so no threshold would accept it.
-    return min(0.0, math.nextafter(result.threshold, -1))
+    return refusal_score(result.threshold)  # refused whatever its score, as a frozen video is

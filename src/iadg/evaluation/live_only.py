@@ -1,15 +1,16 @@
-"""A threshold from live scores alone, which know nothing of attacks and so may not go below a floor."""
+"""A threshold for a wanted BPCER. Live scores say nothing about attacks, so it is lowered with care."""
 
 import math
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from iadg.datasets.splits import Pair
 from iadg.inference.modelfile import ModelInfo
-from iadg.metrics import Scores, Summary
+from iadg.metrics import Scores
 from iadg.metrics.summary import percent
-from iadg.metrics.thresholds import clips_needed, unseen_rate
+from iadg.metrics.thresholds import unseen_rate
 
 DEFAULT_BPCER = 0.05
 # Under the lowest accepted score, so that the next frame of that same person is not a toss-up.
@@ -21,12 +22,31 @@ def floor_of(info: ModelInfo) -> float:
     return info.threshold if info.floor is None else info.floor
 
 
-def threshold_for_bpcer(scores: Scores, bpcer: float, floor: float) -> tuple[float, bool]:
-    """A threshold that rejects no more live rows than `bpcer` allows, and whether the floor rejects more."""
+class Choice(NamedTuple):
+    threshold: float
+    held_by: Literal["floor", "sample"] | None = None
+    """What kept the threshold too high to meet the wanted rate."""
+
+
+def threshold_for_bpcer(scores: Scores, bpcer: float, own: float, floor: float, trials: int) -> Choice:
+    """A threshold that rejects no more live rows than `bpcer` allows, as far as that is safe.
+
+    Going under the model's `own` threshold lets more attacks in, and live scores cannot show how many.
+    So it goes there only to accept rows that `own` rejects, only if the independent `trials` are enough to
+    support the rate, and never under the `floor`.
+    """
     live = np.sort(scores.values[scores.live & scores.scored])
+    own, margin = max(own, floor), max(_MARGIN, _scatter(scores))
     # The slack is for products such as 0.29 × 100, which just miss the whole number that they stand for.
-    accepted = live.item(min(math.floor(bpcer * len(live) + 1e-9), len(live) - 1))
-    return max(accepted - max(_MARGIN, _scatter(scores)), floor), accepted < floor
+    must_accept = live[min(math.floor(bpcer * len(live) + 1e-9), len(live) - 1) :]
+    if must_accept[0] >= own:
+        return Choice(max(must_accept.item(0) - margin, own))
+    gained = must_accept[(must_accept >= floor) & (must_accept < own)]
+    if not gained.size:
+        return Choice(own, "floor")
+    if unseen_rate(trials) > bpcer:
+        return Choice(own, "sample")
+    return Choice(max(gained.item(0) - margin, floor), "floor" if must_accept[0] < floor else None)
 
 
 def _scatter(scores: Scores) -> float:
@@ -37,28 +57,26 @@ def _scatter(scores: Scores) -> float:
     return math.sqrt(np.square(live.values - means[clips]).sum() / max(1, len(clips) - len(sizes)))
 
 
-def floor_note(figures: Summary, bpcer: float) -> str:
+def held_note(choice: Choice, bpcer: float, floor: float, rejected: float) -> str:
+    if choice.held_by == "floor":
+        cause = f"under this model's floor of {floor:.4g}, where attacks get in"
+        advice = "fine-tune on them with `iadg train --from open`, or from the model that you use"
+    else:
+        cause = "under this model's own, and the sample is too small to justify the attacks that this lets in"
+        advice = "record more people, or add attacks and use --apcer"
     return (
-        f"A BPCER of {percent(bpcer)} would take a threshold under this model's floor, where attacks get in. "
-        f"The floor, {figures['threshold']:.4g}, was written instead, and rejects "
-        f"{percent(figures['bpcer'])} of these live files. To reject fewer, fine-tune on them with "
-        "`iadg train --from open`, or from the model that you use."
+        f"A BPCER of {percent(bpcer)} would take a threshold {cause}. "
+        f"The threshold is {choice.threshold:.4g} instead, and rejects {percent(rejected)} of these live "
+        f"files. To reject fewer, {advice}."
     )
 
 
-def sample_notes(pairs: Sequence[Pair], scores: Scores, bpcer: float) -> list[str]:
-    """A person counts once, and where people are not named, a recording does."""
+def live_trials(pairs: Sequence[Pair], scores: Scores) -> tuple[int, str]:
+    """How many independent trials the live rows are, and of what: named people, or else recordings."""
     records = [
         (source, sample.record)
         for (source, sample), counts in zip(pairs, scores.live & scores.scored, strict=True)
         if counts
     ]
     trials = len({(source, bool(each.subject), each.subject or each.video) for source, each in records})
-    if unseen_rate(trials) <= bpcer:
-        return []
-    unit = "people" if all(each.subject for _, each in records) else "recordings"
-    needed = f"That takes {clips_needed(bpcer):,} different people." if bpcer else "No sample can show 0%."
-    return [
-        f"The sample is too small to support a BPCER of {percent(bpcer)}: with none of {trials:,} {unit} "
-        f"rejected, it could still be {percent(unseen_rate(trials))} (95% binomial bound). {needed}"
-    ]
+    return trials, "people" if all(each.subject for _, each in records) else "recordings"

@@ -11,6 +11,7 @@ import numpy as np
 from iadg.datasets import Prepared, Sample
 from iadg.datasets.splits import Pair
 from iadg.errors import UsageError
+from iadg.evaluation.scoring import TooClose
 from iadg.media import is_video
 from iadg.metrics import Scores
 from iadg.spreadsheets import write_table
@@ -32,6 +33,8 @@ class Mistake:
 
     @property
     def verdict(self) -> str:
+        if isinstance(self.sample, TooClose):
+            return self.sample.verdict
         if math.isnan(self.score):
             return "error" if self.sample.failed else "no_face"
         return "spoof" if self.sample.record.label == "live" else "live"
@@ -70,6 +73,8 @@ def find_mistakes(
 def _worst_first(mistake: Mistake) -> float:
     if math.isnan(mistake.score):
         return math.inf
+    if isinstance(mistake.sample, TooClose):
+        return 2  # after every live face that was judged
     return mistake.score if mistake.verdict == "spoof" else -1 - mistake.score
 
 

@@ -48,7 +48,7 @@ def play(model: Model, file: str, face: str) -> Playback:
         raise MediaError(named(file, f"damaged video: {video.damage}"))
     result = replace(model.failure("undecided to the end" if first else "no face found"), verdict="no_face")
     if not decided:
-        return Playback(result, None, shown, 0)
+        return Playback(replace(result, hints=worst.hints if first else ()), None, shown, 0)
     person = decided[0][1]
     frozen = "the picture froze" if "frozen" in person.hints else None
     verdict: Verdict = "live" if person else "spoof"

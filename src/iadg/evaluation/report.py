@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import jinja2
@@ -19,6 +19,7 @@ from iadg.faces import CropRule, crop
 from iadg.files import write_whole
 from iadg.metrics import Scores, Summary
 from iadg.metrics.display import (
+    describe_mistakes,
     describe_rows,
     describe_threshold,
     group_tables,
@@ -51,7 +52,9 @@ def _section(label: str, mistakes: Sequence[Mistake], rows: Scores, threshold: f
         files.setdefault(mistake.sample.record.path, []).append(mistake)
         if not math.isnan(mistake.score):
             worst_of_clip.setdefault(mistake.video, mistake)
-    worst = islice(worst_of_clip.values(), _PICTURED_A_CLASS)
+    others = (of_file[0] for of_file in files.values() if not math.isnan(of_file[0].score))
+    spread_over_clips = chain(worst_of_clip.values(), (m for m in others if m is not worst_of_clip[m.video]))
+    worst = islice(spread_over_clips, _PICTURED_A_CLASS)
     wrong = (rows.live == (label == "live")) & (rows.live != (rows.values >= threshold))
     return _Section(
         label,
@@ -95,6 +98,7 @@ def write_report(path: Path, summary: Summary, rows: Scores, mistakes: Sequence[
     page = templates.get_template("report.html.jinja").render(
         summary=summary,
         rows=describe_rows(summary),
+        mistake_counts=describe_mistakes(summary),
         threshold=describe_threshold(summary),
         tables=tables(summary),
         curves=curves(judged, summary["threshold"]),

@@ -25,7 +25,7 @@ def percent_range(interval: list[float] | None) -> str:
 
 
 def row_unit(summary: Summary) -> str:
-    return "file" if summary["as_predict"] else summary["units"][summary["level"]]
+    return summary["units"][summary["level"]]
 
 
 def describe_rows(summary: Summary) -> str:
@@ -35,11 +35,31 @@ def describe_rows(summary: Summary) -> str:
     if splits := summary.get("splits"):
         text += f" ({', '.join(splits)} split)"
     if summary.get("stream") is not None:
-        text += ", played through a stream"
-    elif summary["as_predict"] or (summary["level"] == "frame" and summary["units"]["video"] != "picture"):
-        clips = f"{live['clips']:,}" + (f" and {spoof['clips']:,}" if spoof["rows"] else "")
-        text += f", {'judged as predict does,' if summary['as_predict'] else 'scored'} in {clips} clips"
-    return text
+        return f"{text}, played through a stream"
+    if any(count["rows"] - count["unscored"] > count["clips"] for count in (live, spoof)):
+        text += f" in {live['clips']:,}" + (f" and {spoof['clips']:,}" if spoof["rows"] else "") + " clips"
+    return text + ", each judged as predict does" * summary["as_predict"]
+
+
+def describe_mistakes(summary: Summary) -> list[str]:
+    """A line for the rows that were judged, and one for single frames where clips were averaged."""
+    if summary["mistakes"] is None:
+        return []
+    total = sum(summary["mistakes"].values())
+    lines = [f"{total:,} mistake{'s' * (total != 1)}: {_wrong_rows(summary, row_unit(summary))}"]
+    frames, unit = summary["levels"]["frame"], summary["units"]["frame"]
+    if frames["counts"] != summary["counts"]:
+        lines.append(f"Scores are averaged over each clip. One {unit} at a time: {_wrong_rows(frames, unit)}")
+    return lines
+
+
+def _wrong_rows(figures: Summary, unit: str) -> str:
+    words = {"live": f"live {unit}s not accepted", "spoof": f"attack {unit}s accepted"}
+    return ", and ".join(
+        f"{figures['mistakes'][label]:,} of {count['rows']:,} {words[label]}"
+        for label, count in figures["counts"].items()
+        if count["rows"]
+    )
 
 
 def describe_threshold(summary: Summary) -> str:
@@ -76,7 +96,7 @@ def group_tables(summary: Summary) -> list[Table]:
 def comparison(before: Summary, after: Summary) -> Table:
     """The same rows judged at two thresholds."""
     rows = [
-        ["", "Before", "After", _INTERVAL],
+        ["By file", "Before", "After", _INTERVAL],
         ["Threshold", *(f"{s['threshold']:.6g}" for s in (before, after)), ""],
     ]
     for name in ("apcer", "bpcer", "end_to_end_hter"):
@@ -119,7 +139,7 @@ def _stream(summary: Summary) -> Table:
 
 
 def _attack_types(summary: Summary) -> Table:
-    return [["Attack type", "APCER", _INTERVAL, "Clips", "No response"]] + [
+    return [["Attack type", f"APCER, by {row_unit(summary)}", _INTERVAL, "Clips", "No response"]] + [
         [name, percent(of["apcer"]), percent_range(of["interval"]), f"{of['clips']:,}", percent(of["apnrr"])]
         for name, of in summary["attack_types"].items()
     ]
@@ -129,10 +149,10 @@ def _datasets(summary: Summary) -> Table:
     datasets, shown = summary.get("datasets", {}), ("auc", "eer", "hter", "apcer", "bpcer")
     if len(datasets) < 2:
         return []
-    return [["Dataset", "Clips", *map(str.upper, shown)]] + [
+    return [["Dataset", f"{row_unit(summary).capitalize()}s", *map(str.upper, shown)]] + [
         [
             name,
-            f"{sum(n['clips'] for n in figures['counts'].values()):,}",
+            f"{sum(n['rows'] for n in figures['counts'].values()):,}",
             *(percent(figures[figure]) for figure in shown),
         ]
         for name, figures in datasets.items()

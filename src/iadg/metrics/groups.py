@@ -49,9 +49,10 @@ def small_groups(column: str, groups: Mapping[str, Summary], unit: str) -> list[
     if not small:
         return []
     more = f" and {len(small) - _GROUPS_NAMED:,} more" if small[_GROUPS_NAMED:] else ""
+    advice = " Go by their intervals." * any(of["intervals"] for of in groups.values())
     return [
         f"By {column}, these groups are too small to tell, with under {MIN_SUBJECTS} {unit}s in a class: "
-        f"{', '.join(small[:_GROUPS_NAMED])}{more}. Go by their intervals."
+        f"{', '.join(small[:_GROUPS_NAMED])}{more}.{advice}"
     ]
 
 

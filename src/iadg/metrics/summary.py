@@ -54,7 +54,7 @@ def summarise(
     frames = measure(scores, threshold, as_predict)
     levels = {"video": frames if a_row_a_clip or as_predict else measure(videos, threshold), "frame": frames}
     level = level or ("video" if a_row_a_clip else "frame")
-    units = units or {name: name for name in levels}
+    units = units or {name: "file" if as_predict else name for name in levels}
     return {
         "format_version": FORMAT_VERSION,
         "level": level,
@@ -62,9 +62,7 @@ def summarise(
         "units": units,
         "threshold_source": ORACLE if threshold is None else source,
         **levels[level],
-        "notes": caveats(
-            levels[level], "file" if as_predict else units[level], threshold is None, as_predict
-        ),
+        "notes": caveats(levels[level], units[level], threshold is None, as_predict),
         "levels": levels,
     }
 
@@ -106,6 +104,15 @@ def measure(scores: Scores, threshold: float | None, as_predict: bool = False) -
         "intervals": {name: intervals[name] for name in FIGURE_TITLES if name in intervals},
         "attack_types": attack_types,
         "counts": counts,
+        "mistakes": None if threshold is None else _mistakes(live, attacks, threshold),
+    }
+
+
+def _mistakes(live: Scores, attacks: Scores, threshold: float) -> dict[str, int]:
+    """Live rows that are not accepted, those without a score included, and attack rows that are."""
+    return {
+        "live": int(np.sum(~(live.values >= threshold))),
+        "spoof": int(np.sum(attacks.values >= threshold)),
     }
 
 

@@ -41,7 +41,7 @@ def prepare(data: StrPath, out: StrPath, options: DataOptions | None = None) -> 
         store = Store(folder, options.frames)
         prepared = Prepared(folder.absolute(), dataset, store.samples(dataset.records, dataset.name))
         # This comes first, so that data on an unplugged drive does not wipe what was prepared from it.
-        _tell_troubles(prepared)
+        report_problems(prepared)
         save_listing(prepared, options)
         store.keep_only(prepared.samples)
         skipped = ((s.record.path, s.record.label, s.frame, s.reason) for s in prepared.samples if s.reason)
@@ -98,14 +98,15 @@ def _open(
         records = [record for record in dataset.records if record.split in wanted]
         with cached_store(path) as folder:
             prepared = Prepared(folder, dataset, Store(folder, options.frames).samples(records, dataset.name))
-    _tell_troubles(prepared)
+    report_problems(prepared)
     for unit, reasons in (("files", prepared.dataset.left_out), ("frames", prepared.skipped)):
         for reason, count in reasons.items():
             log.info("%s: %d skipped (%s): %s", prepared.name, count, unit, reason)
     return prepared
 
 
-def _tell_troubles(prepared: Prepared) -> None:
+def report_problems(prepared: Prepared) -> None:
+    """Logs unreadable files and leaks between splits. Raises IadgError if no file could be read."""
     failures = [sample for sample in prepared.samples if sample.failed]
     if len(failures) == len(prepared.samples):
         first = failures[0]
