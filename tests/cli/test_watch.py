@@ -28,7 +28,7 @@ from iadg.faces.selection import Sighting
 from iadg.media import Frame, MediaError
 from iadg.media.live import backlog, camera, feeds
 from iadg.media.live.addresses import Address
-from iadg.media.live.backlog import Backlog, Piece
+from iadg.media.live.backlog import Backlog, PendingFrame
 
 SECRET = "hunter2"
 
@@ -194,7 +194,7 @@ def test_late_frames_are_dropped_up_to_the_next_keyframe(monkeypatch):
 
     def put(*numbers):
         for number in numbers:
-            waiting.put(Piece(lambda n=number: decoded.append(n) or (lambda: n), number % 10 == 0))
+            waiting.put(PendingFrame(lambda n=number: decoded.append(n) or (lambda: n), number % 10 == 0))
 
     put(8, 9, 10, 11)
     assert (waiting.take(0), decoded) == ((0, 11), [10, 11])

@@ -9,7 +9,7 @@ from pytest import approx
 import iadg
 from iadg.errors import IadgError
 from iadg.evaluation import calibrate, choose_threshold
-from iadg.evaluation.live_only import threshold_for_bpcer
+from iadg.evaluation.bpcer_threshold import threshold_for_bpcer
 from iadg.inference.modelfile import ModelInfo, write_model
 from iadg.metrics import Scores
 

@@ -58,15 +58,15 @@ def send_body(request, content, framing, size=None):
         send(request, body=b"%x\r\n%b\r\n%b" % (len(content), content, end), Transfer_Encoding="chunked")
 
 
-def pieces_of(answer):
+def receive_all(answer):
     """What one connection gives, and whether it ends as a whole recording does."""
-    pieces = []
+    received = []
     with serving(answer) as host:
         try:
-            pieces.extend(network.address_pieces(Address.parse(f"http://{host}/")))
+            received.extend(network.receive_frames(Address.parse(f"http://{host}/")))
         except MediaError:
-            return pieces, False
-    return pieces, True
+            return received, False
+    return received, True
 
 
 @pytest.mark.parametrize("name", STREAMS)
@@ -74,30 +74,30 @@ def test_a_live_stream_never_ends_as_a_recording_does(name):
     kind, codec, options = STREAMS[name]
     content = encode_video(noise(40), kind, codec, 10, **options)
     for framing in ("unsized", "chunked", "chunked and dropped", "sized"):
-        pieces, is_whole = pieces_of(lambda request, f=framing: send_body(request, content, f, 2**31 - 1))
-        assert (len(pieces) > 30, is_whole) == (True, False), framing
-        assert {piece.recorded_at for piece in pieces} == {None}, framing
-    pieces, is_whole = pieces_of(lambda request: send_body(request, content, "sized", 2 * len(content)))
-    assert (len(pieces) > 30, is_whole) == (True, False)
+        received, is_whole = receive_all(lambda request, f=framing: send_body(request, content, f, 2**31 - 1))
+        assert (len(received) > 30, is_whole) == (True, False), framing
+        assert {frame.recorded_at for frame in received} == {None}, framing
+    received, is_whole = receive_all(lambda request: send_body(request, content, "sized", 2 * len(content)))
+    assert (len(received) > 30, is_whole) == (True, False)
 
 
 @pytest.mark.parametrize(("kind", "codec"), RECORDINGS)
 def test_a_recording_ends_well_only_if_it_is_whole(tmp_path, kind, codec):
     content = recording(tmp_path, kind, codec)
     for framing in ("sized", "unsized", "chunked"):
-        pieces, is_whole = pieces_of(lambda request, f=framing: send_body(request, content, f))
-        assert (len(pieces), is_whole) == (40, True), framing
-        assert pieces[-1].recorded_at - pieces[0].recorded_at == pytest.approx(3.9)
+        received, is_whole = receive_all(lambda request, f=framing: send_body(request, content, f))
+        assert (len(received), is_whole) == (40, True), framing
+        assert received[-1].recorded_at - received[0].recorded_at == pytest.approx(3.9)
         half = content[: len(content) * 2 // 3]
-        assert not pieces_of(lambda request, f=framing, h=half: send_body(request, h, f, len(content)))[1]
+        assert not receive_all(lambda request, f=framing, h=half: send_body(request, h, f, len(content)))[1]
 
 
 @pytest.mark.parametrize("name", ["fragmented mp4", "mpegts", "webm"])
 def test_a_saved_stream_of_a_stated_size_is_a_recording(name):
     kind, codec, options = STREAMS[name]
     content = encode_video(noise(40), kind, codec, 10, **options)
-    pieces, is_whole = pieces_of(lambda request: send_body(request, content, "sized"))
-    assert (len(pieces), is_whole) == (40, True)
+    received, is_whole = receive_all(lambda request: send_body(request, content, "sized"))
+    assert (len(received), is_whole) == (40, True)
 
 
 def test_a_recording_that_stalls_says_so_and_its_clock_never_steps_back(tmp_path, monkeypatch):
@@ -173,7 +173,7 @@ def test_rtsps_passes_by_the_proxy_and_leaves_the_environment_as_it_was(proxied,
         threading.Thread(target=refuse, args=(server,), daemon=True).start()
         address = Address.parse(f"rtsps://ana:secret@127.0.0.1:{server.getsockname()[1]}/door")
         with pytest.raises(MediaError, match="password was refused"):
-            next(network.address_pieces(address))
+            next(network.receive_frames(address))
     assert proxied == []
     if os.name == "posix":
         assert subprocess.check_output(["printenv", "no_proxy"], text=True) == "elsewhere.invalid\n"

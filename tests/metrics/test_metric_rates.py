@@ -11,7 +11,7 @@ from pytest import approx
 from iadg.errors import IadgError
 from iadg.metrics import Scores, auc, eer, hter, measure
 from iadg.metrics.figures import Figures
-from iadg.metrics.rates import Tally
+from iadg.metrics.rates import WeightedScores
 
 tied = st.lists(st.integers(0, 12).map(lambda n: n / 12) | st.floats(0, 1), min_size=1, max_size=25)
 
@@ -42,7 +42,9 @@ def test_reference_cases(reference):
             assert found["hter"] == hter(live, attack, point["threshold"]) == approx(point["hter"])
         assert found["tpr_at_fpr_1"] == approx(exact["tpr_at_fpr"]["0.01"])
         for rate, tpr in exact["tpr_at_fpr"].items():
-            assert Tally.of(live).accepted(Tally.of(attack).lowest_threshold(float(rate))) == approx(tpr)
+            assert WeightedScores.of(live).accepted(
+                WeightedScores.of(attack).lowest_threshold(float(rate))
+            ) == approx(tpr)
 
 
 def test_reference_attack_types(reference):
@@ -95,13 +97,16 @@ def test_figures_match_brute_force(live, prints, replays, threshold):
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 3)), min_size=1, max_size=9), st.integers(0, 99))
 def test_a_weight_is_a_repeated_row(rows, percent):
     scores, weights = np.array(sorted(rows)).T
-    weighted, repeated = Tally.weighted(scores * 1.0, weights * 1.0), Tally.of(np.repeat(scores, weights))
+    weighted, repeated = (
+        WeightedScores.weighted(scores * 1.0, weights * 1.0),
+        WeightedScores.of(np.repeat(scores, weights)),
+    )
     assert weighted.lowest_threshold(percent / 100) == repeated.lowest_threshold(percent / 100)
     assert weighted.accepted(5) == repeated.accepted(5)
 
 
 def test_a_rate_that_is_a_whole_count_is_allowed():
-    tally = Tally.of(range(100))
+    tally = WeightedScores.of(range(100))
     assert [tally.accepted(tally.lowest_threshold(n / 100)) for n in range(100)] == [
         n / 100 for n in range(100)
     ]

@@ -25,7 +25,7 @@ def prepare(
     load_plugins(plugins)
     from iadg import datasets
     from iadg.datasets.prepared.census import summary
-    from iadg.datasets.prepared.preparing import PREVIEW
+    from iadg.datasets.prepared.prepare_and_open import PREVIEW
 
     prepared = datasets.prepare(data, out, datasets.DataOptions(layout, protocol, live_label, frames))
     print(summary(prepared))

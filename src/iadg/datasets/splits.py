@@ -37,7 +37,7 @@ class _Group:
     sizes: Counter[tuple[Prepared, str]]
 
 
-class _Joined:
+class _UnionFind:
     """Sets that grow by joining: a union-find."""
 
     def __init__(self) -> None:
@@ -159,7 +159,7 @@ def _loose_pictures(
 
 def _recordings(loose: dict[tuple[Prepared, str, str], list[Pair]]) -> dict[Clip, Hashable]:
     """The recording that each loose picture seems to come from."""
-    joined = _Joined()
+    joined = _UnionFind()
     for pairs in map(_in_time_order, loose.values()):
         outlines = list(ordered_map(lambda pair: outline(pair[0].patch(pair[1])), pairs))
         for one, other in same_recording(outlines):
@@ -175,7 +175,7 @@ def _groups(
     pool: Sequence[Pair], units: dict[Prepared, str], recording_of: dict[Clip, Hashable]
 ) -> list[_Group]:
     """Joins the samples that share a recording, a subject or the content of their file."""
-    links = _Joined()
+    links = _UnionFind()
     for source, sample in pool:
         clip, subject = _clip((source, sample)), sample.record.subject
         links.join(recording_of.get(clip, clip), sample.digest)

@@ -11,9 +11,15 @@ from iadg.datasets import DataOptions, Dataset, index
 from iadg.datasets.guards import fingerprint, seen_in_training
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
+from iadg.evaluation.bpcer_threshold import (
+    DEFAULT_BPCER,
+    floor_of,
+    held_note,
+    live_trials,
+    threshold_for_bpcer,
+)
 from iadg.evaluation.judging import judge_originals, judge_stored, lacks_originals, stored_note
-from iadg.evaluation.live_only import DEFAULT_BPCER, floor_of, held_note, live_trials, threshold_for_bpcer
-from iadg.evaluation.overwriting import check_destination
+from iadg.evaluation.model_destination import check_destination
 from iadg.evaluation.scoring import (
     ScoredData,
     TooClose,

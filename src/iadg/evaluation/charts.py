@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from iadg.metrics import Scores
-from iadg.metrics.rates import Tally
+from iadg.metrics.rates import WeightedScores
 
 Point = tuple[float, float]
 Tick = tuple[float, str]
@@ -41,7 +41,7 @@ def curves(scores: Scores, threshold: float) -> dict[str, Curve]:
     classes = [scores.values[rows & scores.scored] for rows in (scores.live, ~scores.live)]
     if not all(map(len, classes)):
         return {}
-    live, attack = map(Tally.of, classes)
+    live, attack = map(WeightedScores.of, classes)
     marks = np.concatenate([np.quantile(values, _SHARES, method="nearest") for values in classes])
     thresholds = np.union1d(marks, np.nextafter(marks, np.inf))
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from iadg.media.guarded import Readable, guarded
 from iadg.media.integrity.containers import CUT, framing_fault
 from iadg.media.orientation import UNTURNED, Matrix, upright
+from iadg.media.safe_file import Readable, guarded
 from iadg.media.sources import LIMITS, Encoded, Limits, MediaError, TooLargeError, check_pixels, named, opened
 from iadg.media.timeline import RAW_FORMATS, format_name, read_packets, scan
 from iadg.media.tracks import shown_tracks

@@ -1,7 +1,7 @@
 """Scores to figures, with numpy alone."""
 
+from iadg.metrics.csv_files import read_scores, write_scores
 from iadg.metrics.rates import auc, eer, hter
-from iadg.metrics.scorefile import read_scores, write_scores
 from iadg.metrics.scores import Level, Scores
 from iadg.metrics.summary import Summary, measure, summarise
 

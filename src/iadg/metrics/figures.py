@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iadg.metrics.rates import Ranking, Tally, share_won
+from iadg.metrics.rates import Ranking, WeightedScores, share_won
 from iadg.metrics.scores import LIVE, Scores
 from iadg.parallel import ordered_map
 
@@ -85,16 +85,17 @@ class Figures:
             [*self._figures(_with_clip(tallies, imagined, wrong), wins).values()] for wrong in (False, True)
         ]
 
-    def _tallies(self, clip_weights: NDArray[np.float64]) -> dict[int, Tally]:
+    def _tallies(self, clip_weights: NDArray[np.float64]) -> dict[int, WeightedScores]:
         tallies = {
-            g: Tally.weighted(g.scores, clip_weights.take(g.clips)) for g in set(self._groups.values())
+            g: WeightedScores.weighted(g.scores, clip_weights.take(g.clips))
+            for g in set(self._groups.values())
         }
         return {kind: tallies[group] for kind, group in self._groups.items()}
 
-    def _wins(self, tallies: Mapping[int, Tally]) -> float:
+    def _wins(self, tallies: Mapping[int, WeightedScores]) -> float:
         return self._ranking.wins(tallies[LIVE], tallies[_ATTACKS]) if self._ranking else 0.0
 
-    def _figures(self, tallies: Mapping[int, Tally], wins: float) -> dict[Key, float]:
+    def _figures(self, tallies: Mapping[int, WeightedScores], wins: float) -> dict[Key, float]:
         live, attacks, threshold = tallies.get(LIVE), tallies.get(_ATTACKS), self._threshold
         types = {kind: tally for kind, tally in tallies.items() if kind >= 0}
         found: dict[Key, float] = {}
@@ -117,10 +118,12 @@ class Figures:
         return found
 
 
-def _with_clip(tallies: Mapping[int, Tally], weights: Mapping[int, float], wrong: bool) -> dict[int, Tally]:
+def _with_clip(
+    tallies: Mapping[int, WeightedScores], weights: Mapping[int, float], wrong: bool
+) -> dict[int, WeightedScores]:
     return {
-        kind: Tally(tally.scores, tally.running, under=weights[kind])
+        kind: WeightedScores(tally.scores, tally.running, under=weights[kind])
         if (kind == LIVE) == wrong
-        else Tally(tally.scores, tally.running, over=weights[kind])
+        else WeightedScores(tally.scores, tally.running, over=weights[kind])
         for kind, tally in tallies.items()
     }

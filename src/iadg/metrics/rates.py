@@ -12,7 +12,7 @@ from iadg.errors import IadgError
 
 
 @dataclass(frozen=True)
-class Tally:
+class WeightedScores:
     """Ascending scores with weights, so that a resample needs no new sort."""
 
     scores: NDArray[np.float64]
@@ -67,13 +67,13 @@ class Ranking:
         self._attacks_below = attack.searchsorted(live, "left")
         self._attacks_up_to = attack.searchsorted(live, "right")
 
-    def wins(self, live: Tally, attack: Tally) -> float:
+    def wins(self, live: WeightedScores, attack: WeightedScores) -> float:
         """The weight of the pairs in which the live score is higher, ties counting half."""
         twice_beaten = attack.running.take(self._attacks_below)
         twice_beaten += attack.running.take(self._attacks_up_to)
         return float(np.einsum("i,i", np.diff(live.running), twice_beaten)) / 2
 
-    def eer(self, live: Tally, attack: Tally) -> tuple[float, float]:
+    def eer(self, live: WeightedScores, attack: WeightedScores) -> tuple[float, float]:
         lives, attacks = live.total, attack.total
 
         def frr_minus_far(threshold: float) -> float:  # times both totals, so that ties are exact
@@ -91,7 +91,7 @@ class Ranking:
         return (attack.accepted(threshold) + live.rejected(threshold)) / 2, threshold
 
 
-def share_won(wins: float, live: Tally, attack: Tally) -> float:
+def share_won(wins: float, live: WeightedScores, attack: WeightedScores) -> float:
     """The AUC: `wins` among the scores, and those of the weight that lies beyond them."""
     wins += live.running.item(-1) * attack.under + live.over * attack.total
     return min(wins / (live.total * attack.total), 1.0)
@@ -104,19 +104,19 @@ def midpoint(rejected: float, accepted: float) -> float:
 
 def auc(live: ArrayLike, attack: ArrayLike) -> float:
     """The chance that a live score exceeds an attack score, ties counting half."""
-    lives, attacks = Tally.of(live), Tally.of(attack)
+    lives, attacks = WeightedScores.of(live), WeightedScores.of(attack)
     return share_won(Ranking(lives.scores, attacks.scores).wins(lives, attacks), lives, attacks)
 
 
 def eer(live: ArrayLike, attack: ArrayLike) -> tuple[float, float]:
     """The HTER where FAR and FRR are closest, and that threshold, midway between neighbouring scores."""
-    lives, attacks = Tally.of(live), Tally.of(attack)
+    lives, attacks = WeightedScores.of(live), WeightedScores.of(attack)
     return Ranking(lives.scores, attacks.scores).eer(lives, attacks)
 
 
 def hter(live: ArrayLike, attack: ArrayLike, threshold: float) -> float:
     """The mean of FAR, over all attacks pooled, and FRR."""
-    return (Tally.of(attack).accepted(threshold) + Tally.of(live).rejected(threshold)) / 2
+    return (WeightedScores.of(attack).accepted(threshold) + WeightedScores.of(live).rejected(threshold)) / 2
 
 
 def end_to_end_hter(live: NDArray[np.float64], attack: NDArray[np.float64], threshold: float) -> float:

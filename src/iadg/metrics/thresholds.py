@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from iadg.metrics.figures import CONFIDENCE
-from iadg.metrics.rates import Tally, midpoint
+from iadg.metrics.rates import WeightedScores, midpoint
 from iadg.metrics.scores import Scores
 
 
@@ -16,7 +16,7 @@ def threshold_for(scores: Scores, apcer: float) -> float:
     """
     live, attacks = scores.values[scores.live & scores.scored], scores[~scores.live & scores.scored]
     lowest = max(
-        Tally.of(attacks.values[attacks.kinds == kind]).lowest_threshold(apcer)
+        WeightedScores.of(attacks.values[attacks.kinds == kind]).lowest_threshold(apcer)
         for kind in np.unique(attacks.kinds)
     )
     accepted = live[live >= lowest].min(initial=max(lowest, 1))

@@ -15,7 +15,7 @@ from iadg.files import replacing
 from iadg.media import Frame, holds_video, read_picture, sample_frames
 
 
-class Cut(NamedTuple):
+class ExtractedFrame(NamedTuple):
     """What one frame gave."""
 
     frame: int
@@ -25,11 +25,11 @@ class Cut(NamedTuple):
     shrunk_by: int = 1
 
 
-class Extract(NamedTuple):
+class ExtractedFile(NamedTuple):
     """What one file gave. `key` stands for its content and the settings, and names the stored pictures."""
 
     key: str
-    cuts: list[Cut]
+    cuts: list[ExtractedFrame]
     damage: str
 
     def files(self, folder: Path) -> Iterator[Path]:
@@ -40,20 +40,20 @@ class Extract(NamedTuple):
                 yield depth_path(folder, self.key, cut.frame)
 
 
-def extract(record: Record, frames: int, folder: Path, key: str) -> Extract:
+def extract(record: Record, frames: int, folder: Path, key: str) -> ExtractedFile:
     damage: list[str] = []
     if holds_video(record.path):
         shown = sample_frames(record.path, frames, on_damage=damage.append)
     else:
         shown = iter([Frame(0, 0.0, read_picture(record.path))])
     cuts = [_cut(record, frame, folder, key) for frame in shown]
-    return Extract(key, cuts, "".join(damage).removeprefix(f"{record.path}: "))
+    return ExtractedFile(key, cuts, "".join(damage).removeprefix(f"{record.path}: "))
 
 
-def _cut(record: Record, frame: Frame, folder: Path, key: str) -> Cut:
+def _cut(record: Record, frame: Frame, folder: Path, key: str) -> ExtractedFrame:
     boxes, reason = select_faces(frame.pixels, "largest")
     if reason:
-        return Cut(frame.index, reason, None, False)
+        return ExtractedFrame(frame.index, reason, None, False)
     patch = Patch.cut(frame.pixels, boxes[0])
     if record.label == "spoof":
         depth = None
@@ -66,7 +66,7 @@ def _cut(record: Record, frame: Frame, folder: Path, key: str) -> Cut:
     if depth is not None:
         _write_png(depth_path(folder, key, frame.index), depth)
     shrunk_by = round(boxes[0].side / patch.box.side)
-    return Cut(frame.index, "", Box(*map(float, patch.box)), depth is not None, shrunk_by)
+    return ExtractedFrame(frame.index, "", Box(*map(float, patch.box)), depth is not None, shrunk_by)
 
 
 def _write_png(path: Path, pixels: np.ndarray) -> None:

@@ -15,7 +15,7 @@ T = TypeVar("T", Patch, np.ndarray)
 _PATCH_BYTES, _CROP_BYTES = 3 * 2**30, 2**30
 
 
-class _Shelf:
+class _BoundedCache:
     """Keeps what comes first. Epochs read in rounds, so dropping the oldest would drop the next needed."""
 
     def __init__(self, limit: int) -> None:
@@ -39,15 +39,15 @@ class Memory:
     """Keyed by content, so datasets and runs may share one."""
 
     def __init__(self) -> None:
-        self.patches, self.crops = _Shelf(_PATCH_BYTES), _Shelf(_CROP_BYTES)
+        self.patches, self.crops = _BoundedCache(_PATCH_BYTES), _BoundedCache(_CROP_BYTES)
         self.before_read: Callable[[], None] = lambda: None
         """It may raise, to stop whatever is working through the data."""
 
     def holding(self, data: Prepared) -> Prepared:
         """The same data, read through this memory, unless it is already read through one."""
-        if isinstance(data, _Remembered):
+        if isinstance(data, _InMemory):
             return data
-        return _Remembered(data.folder, data.dataset, data.samples, self, reach=data.reach)
+        return _InMemory(data.folder, data.dataset, data.samples, self, reach=data.reach)
 
     def make_room(self) -> None:
         """Before a run, which may need other data than the last."""
@@ -56,7 +56,7 @@ class Memory:
 
 
 @dataclass(frozen=True, eq=False)
-class _Remembered(Prepared):
+class _InMemory(Prepared):
     memory: Memory
 
     def patch(self, sample: Sample) -> Patch:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from iadg.datasets.prepared.extract import Cut, Extract, extract
+from iadg.datasets.prepared.extract import ExtractedFile, ExtractedFrame, extract
 from iadg.datasets.prepared.patches import FORMAT_VERSION, PATCHES, Sample
 from iadg.datasets.records import Record
 from iadg.faces import FACES_VERSION, Box
@@ -32,7 +32,7 @@ class Store:
     def __init__(self, folder: Path, frames: int) -> None:
         self._folder, self._frames = folder, frames
         self._digests: dict[str, str] = {}
-        self._extracts: dict[str, Extract] = {}
+        self._extracts: dict[str, ExtractedFile] = {}
         with suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as journal:
             for line in journal:
                 # A kill tears the last line; that file is simply done again.
@@ -74,8 +74,10 @@ class Store:
         if isinstance(value, str):
             self._digests[name] = value
         else:
-            cuts = [Cut(frame, reason, box and Box(*box), *rest) for frame, reason, box, *rest in value]
-            self._extracts[name] = Extract(name, cuts, damage)
+            cuts = [
+                ExtractedFrame(frame, reason, box and Box(*box), *rest) for frame, reason, box, *rest in value
+            ]
+            self._extracts[name] = ExtractedFile(name, cuts, damage)
 
     def _stored(self, record: Record) -> list[Sample] | None:
         """The record's samples, if that takes no reading."""
@@ -107,7 +109,7 @@ class Store:
             return [Sample(record, "".join(digests[:1]), reason=reason, failed=True)], []
         return _samples(record, digests[0], done), entries
 
-    def _intact(self, key: str) -> Extract | None:
+    def _intact(self, key: str) -> ExtractedFile | None:
         done = self._extracts.get(key)
         with suppress(OSError):
             if done and all(path.stat().st_size for path in done.files(self._folder)):
@@ -145,7 +147,7 @@ def _hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def _samples(record: Record, digest: str, done: Extract) -> list[Sample]:
+def _samples(record: Record, digest: str, done: ExtractedFile) -> list[Sample]:
     if done.damage:
         log.warning("%s: %s", record.path, done.damage)
     return [

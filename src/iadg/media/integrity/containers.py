@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from iadg.media.guarded import Readable
+from iadg.media.safe_file import Readable
 
 CUT = "the file is cut short"
 BROKEN = "part of the file is broken"

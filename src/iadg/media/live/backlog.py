@@ -15,7 +15,7 @@ _LATE_SECONDS = 2.0
 _MAX_WAITING = 1000
 
 
-class Piece(NamedTuple):
+class PendingFrame(NamedTuple):
     """One frame as it arrived."""
 
     decode: Callable[[], Pixels | None]
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     """Its time in a recording, of which no frame is dropped. A live frame's time is that of its arrival."""
 
     @classmethod
-    def of(cls, pixels: np.ndarray, recorded_at: float | None = None) -> Piece:
+    def of(cls, pixels: np.ndarray, recorded_at: float | None = None) -> PendingFrame:
         return cls(lambda: lambda: pixels, True, recorded_at)
 
 
@@ -34,18 +34,18 @@ class Backlog:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: list[tuple[float, Piece]] = []
+        self._waiting: list[tuple[float, PendingFrame]] = []
         self._needs_keyframe = self._is_closed = False
 
-    def put(self, piece: Piece) -> None:
+    def put(self, frame: PendingFrame) -> None:
         with self._changed:
-            if piece.recorded_at is not None:
+            if frame.recorded_at is not None:
                 self._changed.wait_for(lambda: not self._waiting or self._is_closed)
             self._drop_if_late()
-            if piece.is_keyframe:
+            if frame.is_keyframe:
                 self._waiting, self._needs_keyframe = [], False
             if not self._needs_keyframe:
-                self._waiting.append((monotonic(), piece))
+                self._waiting.append((monotonic(), frame))
                 self._changed.notify_all()
 
     def take(self, timeout: float) -> tuple[float, np.ndarray] | None:
@@ -56,9 +56,9 @@ class Backlog:
             taken, self._waiting = self._waiting, []
             self._changed.notify_all()
         newest = None
-        for arrived, piece in taken:
-            if pixels := piece.decode():
-                newest = arrived if piece.recorded_at is None else piece.recorded_at, pixels
+        for arrived, frame in taken:
+            if pixels := frame.decode():
+                newest = arrived if frame.recorded_at is None else frame.recorded_at, pixels
         return newest and (newest[0], newest[1]())
 
     def close(self) -> None:

@@ -11,9 +11,9 @@ from time import monotonic
 from typing import NamedTuple
 
 from iadg.media.live.addresses import Address, may_be_address
-from iadg.media.live.backlog import Backlog, Piece
+from iadg.media.live.backlog import Backlog, PendingFrame
 from iadg.media.live.camera import camera_frames, is_camera
-from iadg.media.live.network import RefusedError, address_pieces
+from iadg.media.live.network import RefusedError, receive_frames
 from iadg.media.sources import MediaError, named
 from iadg.media.videos import Frame, Video
 
@@ -42,10 +42,10 @@ def feed(source: str) -> Generator[Frame | Silence]:
     with their own times, and raises MediaError if it is damaged or breaks off.
     """
     if is_camera(source):
-        return _Receiver(f"camera {source}", lambda: _camera_pieces(int(source))).frames()
+        return _Receiver(f"camera {source}", lambda: _receive_from_camera(int(source))).frames()
     if may_be_address(source) and not os.path.exists(source):  # noqa: PTH110 (Path raises on a long name)
         address = Address.parse(source)
-        return _Receiver(str(address), lambda: address_pieces(address)).frames()
+        return _Receiver(str(address), lambda: receive_frames(address)).frames()
     return _file_frames(source)
 
 
@@ -57,15 +57,15 @@ def _file_frames(path: str) -> Generator[Frame]:
         raise MediaError(named(path, f"damaged video: {video.damage}"))
 
 
-def _camera_pieces(camera: int) -> Generator[Piece]:
+def _receive_from_camera(camera: int) -> Generator[PendingFrame]:
     with closing(camera_frames(camera)) as frames:
-        yield from (Piece.of(frame.pixels) for frame in frames)
+        yield from (PendingFrame.of(frame.pixels) for frame in frames)
 
 
 class _Receiver:
     """Receives on a thread of its own, where a stalled source holds up neither Ctrl-C nor the reader."""
 
-    def __init__(self, name: str, connect: Callable[[], Generator[Piece]]) -> None:
+    def __init__(self, name: str, connect: Callable[[], Generator[PendingFrame]]) -> None:
         self._name, self._connect = name, connect
         self._backlog, self._stop = Backlog(), threading.Event()
         self._ending: Future[None] = Future()
@@ -139,12 +139,12 @@ class _Receiver:
             wait = min(2 * wait, _LONGEST_RETRY_SECONDS)
 
     def _receive(self) -> None:
-        with closing(self._connect()) as pieces:
-            for piece in pieces:
+        with closing(self._connect()) as received:
+            for frame in received:
                 if self._stop.is_set():
                     return
                 if not self._is_receiving:
                     log.info("watching %s", self._name)
                 self._has_answered = self._is_receiving = True
-                self._is_recording = piece.recorded_at is not None
-                self._backlog.put(piece)
+                self._is_recording = frame.recorded_at is not None
+                self._backlog.put(frame)

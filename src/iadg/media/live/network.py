@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from iadg.media.live.addresses import Address
-from iadg.media.live.backlog import Piece, Pixels
+from iadg.media.live.backlog import PendingFrame, Pixels
 from iadg.media.live.proxies import DIRECT_OPTIONS, without_proxy
 from iadg.media.sources import LIMITS, MediaError
 from iadg.media.timeline import USUAL_FRAME_SECONDS
@@ -41,7 +41,7 @@ class RefusedError(MediaError):
     """The server wants another name or password. Trying again could lock the account."""
 
 
-def address_pieces(address: Address) -> Generator[Piece]:
+def receive_frames(address: Address) -> Generator[PendingFrame]:
     """Ends quietly only after the whole of a recording. Any other end raises MediaError."""
     import av
 
@@ -116,7 +116,7 @@ def _open(address: Address) -> InputContainer:
         )
 
 
-def _live(container: InputContainer, stream: VideoStream) -> Iterator[Piece]:
+def _live(container: InputContainer, stream: VideoStream) -> Iterator[PendingFrame]:
     """Decoding is left to the reader, so that receiving always keeps up and a frame's arrival is its time."""
     import av
     from av.video.reformatter import VideoReformatter
@@ -141,10 +141,10 @@ def _live(container: InputContainer, stream: VideoStream) -> Iterator[Piece]:
 
     for packet in container.demux(stream):
         if packet.size:
-            yield Piece(partial(decode, packet), packet.is_keyframe)
+            yield PendingFrame(partial(decode, packet), packet.is_keyframe)
 
 
-def _recorded(container: InputContainer, stream: VideoStream) -> Generator[Piece, None, bool]:
+def _recorded(container: InputContainer, stream: VideoStream) -> Generator[PendingFrame, None, bool]:
     """Returns whether it was whole. Most demuxers take a connection that drops for the end of the file."""
     from av.video.reformatter import VideoReformatter
 
@@ -161,7 +161,7 @@ def _recorded(container: InputContainer, stream: VideoStream) -> Generator[Piece
         for frame in stream.decode(packet):
             matrix, number = matrix or display_matrix(frame), next(numbers)
             seconds = number * USUAL_FRAME_SECONDS if frame.time is None else frame.time
-            yield Piece.of(shown_pixels(frame, converter, aspect, matrix), seconds)
+            yield PendingFrame.of(shown_pixels(frame, converter, aspect, matrix), seconds)
     if size > 0 and size - end_byte <= max(_SLACK_BYTES, _SLACK_SHARE * size):
         return True
     return stated is not None and abs(end_seconds - stated) <= _SLACK_SECONDS

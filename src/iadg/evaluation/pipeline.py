@@ -11,14 +11,13 @@ import numpy as np
 from iadg.datasets import DataOptions, Dataset, Prepared, index, open_data
 from iadg.datasets.grouping import Grouping
 from iadg.datasets.guards import seen_in_training
-from iadg.datasets.prepared.preparing import report_problems
+from iadg.datasets.prepared.prepare_and_open import report_problems
 from iadg.datasets.readers.layouts import in_split
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
-from iadg.evaluation.breakdown import break_down
+from iadg.evaluation.group_rates import break_down
 from iadg.evaluation.judging import Originals, judge_originals, judge_stored, lacks_originals, stored_note
 from iadg.evaluation.mistakes import check_ours, find_mistakes, write_mistakes
-from iadg.evaluation.playing import stream_figures
 from iadg.evaluation.report import write_report
 from iadg.evaluation.scoring import (
     ScoredData,
@@ -31,6 +30,7 @@ from iadg.evaluation.scoring import (
     too_close_notes,
     unreadable,
 )
+from iadg.evaluation.stream_playback import stream_figures
 from iadg.files import StrPath, as_list, output_folder, write_whole
 from iadg.inference import Model
 from iadg.inference.scorer import Network
