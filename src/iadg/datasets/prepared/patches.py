@@ -1,4 +1,4 @@
-"""Face patches on disk, and the list that makes a folder of them stand alone."""
+"""Face patches on disk, and prepared.jsonl, which lists them."""
 
 import json
 import logging
@@ -14,8 +14,9 @@ from PIL import Image
 
 from iadg.datasets.records import DataOptions, Dataset, Record
 from iadg.errors import IadgError, UsageError
-from iadg.faces import FACES_VERSION, MAX_CROP_SCALE, NEAR_SCALE, Box, CropRule, Patch, crop
+from iadg.faces import FACES_VERSION, MAX_CROP_SCALE, Box, CropRule, Patch, crop
 from iadg.files import PREPARED_MARKER, check_format, replacing
+from iadg.migrations.prepared import check_reach, patch_reach
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +43,13 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """`dataset` lists every split, `samples` only those that were asked for."""
+    """A dataset's stored faces. `dataset` lists every split, and `samples` those that were asked for."""
 
     folder: Path
     dataset: Dataset = field(repr=False)
     samples: Sequence[Sample] = field(repr=False)
     reach: float = field(default=MAX_CROP_SCALE, kw_only=True)
-    """The widest view that the patches hold, in face boxes."""
+    """The widest view that the patches hold, in face widths."""
 
     @property
     def name(self) -> str:
@@ -60,6 +61,7 @@ class Prepared:
         return Counter("unreadable" if s.failed else s.reason for s in self.samples if s.reason)
 
     def patch(self, sample: Sample) -> Patch:
+        """The face with its surroundings. Raises ValueError for a sample with a `reason`, which has none."""
         if sample.box is None:
             raise ValueError(f"{sample.record.path} has no patch: {sample.reason}")
         return Patch(_read_png(patch_path(self.folder, sample.key, sample.frame), "RGB"), sample.box)
@@ -70,20 +72,16 @@ class Prepared:
             return image.height, image.width
 
     def crop(self, sample: Sample, rule: CropRule) -> np.ndarray:
-        """The one that `predict` would make."""
+        """The network's input for this sample, as `predict` would cut it."""
         self.check_holds(rule)
         return crop(self.patch(sample), rule)
 
     def check_holds(self, rule: CropRule) -> None:
-        if max(rule.scales) > self.reach:
-            raise UsageError(
-                f"{self.folder} was prepared by an earlier iadg and holds views of up to {self.reach:g} face "
-                f"widths, but this model looks at {max(rule.scales):g}; "
-                "name the original data, or prepare it again"
-            )
+        """Raises UsageError if the patches are too narrow for the rule, as an older folder's may be."""
+        check_reach(self.folder, self.reach, rule)
 
     def depth(self, sample: Sample) -> np.ndarray | None:
-        """None for an attack, whose target is flat, and for a live face with no sure mesh."""
+        """The patch's depth map. None for an attack, which is flat, or where no face mesh could be fitted."""
         return self._depth_map(sample) if sample.has_depth else None
 
     def _depth_map(self, sample: Sample) -> np.ndarray:
@@ -137,7 +135,7 @@ def load_prepared(folder: Path, options: DataOptions) -> Prepared:
         dataset = Dataset(header["name"], header["layout"], [*records], official, Counter(header["left_out"]))
     except ValueError, KeyError, TypeError, AttributeError:
         raise IadgError(f"{path} is damaged; run `iadg prepare` again") from None
-    return Prepared(folder, dataset, samples, reach=NEAR_SCALE if header["format"] == 1 else MAX_CROP_SCALE)
+    return Prepared(folder, dataset, samples, reach=patch_reach(header["format"]))
 
 
 def _check_header(folder: Path, header: dict, options: DataOptions) -> None:

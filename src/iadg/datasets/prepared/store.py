@@ -16,6 +16,7 @@ from iadg.faces import FACES_VERSION, Box
 from iadg.files import naming_errors, remove_scratch, replacing
 from iadg.media import MediaError, holds_video
 from iadg.media.sources import opened
+from iadg.migrations.prepared import remove_old_journal
 from iadg.parallel import ordered_map
 from iadg.progress import track
 
@@ -35,7 +36,7 @@ class Store:
         self._extracts: dict[str, ExtractedFile] = {}
         with suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as journal:
             for line in journal:
-                # A kill tears the last line; that file is simply done again.
+                # A killed process may leave half a line. That file is then prepared again.
                 with suppress(ValueError, TypeError):
                     self._recall(*json.loads(line))
 
@@ -66,7 +67,7 @@ class Store:
         for path in (self._folder / PATCHES).glob(f"??/{'[0-9a-f]' * 32}-*.png"):
             if path.name[:32] not in kept:
                 path.unlink()
-        (self._folder / "journal-1.jsonl").unlink(missing_ok=True)
+        remove_old_journal(self._folder)
         for folder in self._folder.glob(f"{PATCHES}/??"):
             remove_scratch(folder)
 
@@ -80,7 +81,7 @@ class Store:
             self._extracts[name] = ExtractedFile(name, cuts, damage)
 
     def _stored(self, record: Record) -> list[Sample] | None:
-        """The record's samples, if that takes no reading."""
+        """The record's samples if its file is unchanged and its patches exist. The file is not read."""
         digests = [self._digests.get(_stamp(path)) for path in _inputs(record)]
         if not all(digests):
             return None
@@ -127,7 +128,7 @@ def _inputs(record: Record) -> list[str]:
 
 
 def _stamp(path: str) -> str:
-    """Stands for a file's content until it changes; empty where that cannot be trusted."""
+    """A hash of the file's size and times. It is empty if the file is missing or was changed just now."""
     try:
         status = os.stat(path)  # noqa: PTH116 (called for every file)
     except OSError:
