@@ -140,7 +140,7 @@ def _unguard(cell: str) -> str:
 
 
 def _other_columns(header: Sequence[str], known: Collection[int]) -> list[tuple[str, int]]:
-    """Namesakes are told apart by their places, so that neither is taken for the other."""
+    """Columns that share a title get their positions added, so that neither is taken for the other."""
     titles = [" ".join(title.split()) for title in header]
     uses = Counter(map(bare_word, titles))
     return [

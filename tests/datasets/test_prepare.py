@@ -16,11 +16,11 @@ from iadg.datasets import (
     DataOptions,
     index,
     open_data,
-    open_for_evaluation,
     open_for_training,
     prepare,
 )
 from iadg.datasets.prepared import store
+from iadg.datasets.readers.layouts import in_split
 from iadg.errors import IadgError, UsageError
 from iadg.faces import Patch, select_faces
 
@@ -153,18 +153,21 @@ def test_the_cache_redoes_exactly_what_changed(data, portrait, extracted, monkey
 
 
 def test_only_the_wanted_splits_are_worked_on(data, extracted):
-    assert len(open_for_evaluation(data, DataOptions(frames=1)).samples) == 3
+    def open_split(data, options=None, split=None):
+        return open_data(data, options, {record.split for record in in_split(index(data), split).records})
+
+    assert len(open_split(data, DataOptions(frames=1)).samples) == 3
     with pytest.raises(IadgError, match="has no test split; it has no splits"):
-        open_for_evaluation(data, split="test")
+        open_split(data, split="test")
     (data / "manifest.csv").write_text(
         "path,label,split\nlive/a.png,live,train\nspoof/b.png,spoof,test\nabsent.png,live,dev\n"
     )
     assert [s.record.split for s in open_for_training(data).samples] == ["train", "val"]
-    assert len(open_for_evaluation(data, split="all").samples) == 3
+    assert len(open_split(data, split="all").samples) == 3
     (data / "live/a.png").write_bytes(b"never read")
-    assert [(s.record.split, s.reason) for s in open_for_evaluation(data).samples] == [("test", "")]
+    assert [(s.record.split, s.reason) for s in open_split(data).samples] == [("test", "")]
     with pytest.raises(IadgError, match=r"absent\.png"):
-        open_for_evaluation(data, split="Dev")
+        open_split(data, split="Dev")
 
 
 def test_identical_files_across_given_splits_are_named(data, caplog):

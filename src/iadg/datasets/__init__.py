@@ -1,7 +1,7 @@
-"""One reader for each layout, all yielding one record type; splits; the prepared store."""
+"""Reads labelled pictures and videos in many layouts, and prepares their faces for training."""
 
 from iadg.datasets.prepared.patches import Prepared, Sample
-from iadg.datasets.prepared.prepare_and_open import open_data, open_for_evaluation, open_for_training, prepare
+from iadg.datasets.prepared.prepare_and_open import open_data, open_for_training, prepare
 from iadg.datasets.readers.base import Facts, Reader
 from iadg.datasets.readers.layouts import index, register_reader
 from iadg.datasets.records import DataOptions, Dataset, Record
@@ -16,7 +16,6 @@ __all__ = [
     "Sample",
     "index",
     "open_data",
-    "open_for_evaluation",
     "open_for_training",
     "prepare",
     "register_reader",

@@ -18,7 +18,8 @@ _SAME_SCENE = 0.3
 # A step that is this much less alike than the steps around it is a cut to another recording.
 _CUT = 0.55
 _NEXT_FRAMES = 3
-# Among unrelated pictures, the next by name is more alike than half of the others. In a recording, than most.
+# Names count as being in time order where, over 9 steps, the next picture is more alike than 80% of all
+# pictures. For unrelated pictures that share is about 50%.
 _RUN_STEPS, _RUN_RANK = 9, 0.8
 _COMPARED_AT_ONCE, _PARTITIONS, _REFERENCES = 1024, 6, 256
 
@@ -44,7 +45,7 @@ def same_recording(in_name_order: Sequence[Outlines]) -> Iterator[Link]:
 
 
 def _shot_in_a_row(outlines: Outlines) -> Iterator[Link]:
-    """People move between sampled frames, so where the names are evidently in time order, less will do."""
+    """Links neighbours whose names are in time order. They need be less alike, since people move."""
     steps = len(outlines) - 1
     if steps < _RUN_STEPS:
         return

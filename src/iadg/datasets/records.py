@@ -33,15 +33,21 @@ class Record:
 
 @dataclass(frozen=True)
 class DataOptions:
+    """How to read a dataset."""
+
     layout: str | None = None
+    """Such as "folders", "manifest" or "oulu-npu". By default it is detected."""
     protocol: str | None = None
+    """A published dataset's protocol, such as OULU-NPU's "3.1"."""
     live_label: str | None = None
+    """Which of "0" and "1" means live in a manifest."""
     frames: int = 16
+    """How many frames to take from each video, evenly spaced."""
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`left_out` counts, by reason, the files that were seen and did not become records."""
+    """A dataset's labelled files. `left_out` counts, by reason, the files that did not become records."""
 
     name: str
     layout: str

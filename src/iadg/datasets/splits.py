@@ -38,7 +38,7 @@ class _Group:
 
 
 class _UnionFind:
-    """Sets that grow by joining: a union-find."""
+    """Disjoint sets that can be merged."""
 
     def __init__(self) -> None:
         self._parent: dict[Hashable, Hashable] = {}
@@ -67,7 +67,7 @@ def split_sources(
 
     `near_duplicates` takes loose pictures from one recording for one clip.
     `live_only_ok` is for training that simulates its attacks, and so needs none.
-    With `by_time`, a source of too few recordings gives up the end of each. A gap before that is not used.
+    With `by_time`, a source with too few recordings holds out the end of each, after an unused gap.
     """
     faces = [(source, sample) for source in sources for sample in source.samples if not sample.reason]
     given = [pair for pair in faces if pair[1].record.split == "val"]
@@ -83,13 +83,13 @@ def split_sources(
     recording_of = _recordings(_loose_pictures(pool, units)) if near_duplicates else {}
     guessed = {clip[0] for clip, recording in recording_of.items() if clip != recording}
     groups = _groups(pool, units, recording_of)
-    # Shuffled apart, live-only sources leave the others the split that they would have alone.
+    # Live-only sources are shuffled separately, so that adding one doesn't change the others' split.
     apart = set(sources) - {s for s, sample in pool if sample.record.label == "spoof" or not live_only_ok}
     parts = [[g for g in groups if (g.pairs[0][0] in apart) == side] for side in (False, True)]
     for part in parts:
         random.Random(seed).shuffle(part)
 
-    # Giving up one of two clips halves what a class can teach, so that is the last resort.
+    # Holding out one of a class's two clips halves its training data, so that is tried last.
     for fewest in (3, 2):
         chosen = _hold_out(parts[0] + parts[1], list(units), fraction, fewest, guessed)
         held = [pair for group in chosen for pair in group.pairs]
@@ -193,10 +193,10 @@ def _groups(
 def _hold_out(
     groups: list[_Group], sources: list[Prepared], fraction: float, fewest: int, guessed: set[Prepared]
 ) -> list[_Group]:
-    """A source takes part only if each of its classes has `fewest` groups.
+    """Chooses the groups for validation, from the sources that have `fewest` groups in each class.
 
-    With one class of a camera alone in validation, the threshold would tell cameras apart, not attacks.
-    The `guessed` sources have recordings of very uneven sizes, so they give up pictures by count, not groups.
+    If a camera had only one class in validation, the threshold would tell cameras apart and not attacks.
+    The `guessed` sources' recordings vary greatly in size, so `fraction` counts their pictures, not groups.
     """
     members = defaultdict(list)
     for group in groups:
@@ -205,7 +205,7 @@ def _hold_out(
     able = set(sources) - {source for (source, _), found in members.items() if len(found) < fewest}
     training = Counter({kind: len(found) for kind, found in members.items()})
     held: dict[_Group, None] = {}
-    # The rarer class chooses first, since a subject brings its other class along.
+    # The rarer class goes first, since holding out a subject takes their other class too.
     for kind, found in sorted(members.items(), key=lambda item: len(item[1])):
         total = sum(group.sizes[kind] for group in found)
         stay = len(found) - max(1, round(fraction * len(found)))
@@ -231,7 +231,7 @@ def _strays_last(groups: list[_Group], kind: tuple[Prepared, str], wanted: float
 
 
 def _too_little(held: Sequence[Pair], own: Sequence[Pair], fraction: float) -> bool:
-    """A few stray frames beside one long recording are no validation either."""
+    """Whether a class has under a quarter of the frames that it should have in validation."""
     have, sizes = (Counter(sample.record.label for _, sample in pairs) for pairs in (held, own))
     return any(have[label] < size * fraction / 4 for label, size in sizes.items())
 

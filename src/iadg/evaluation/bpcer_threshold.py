@@ -13,7 +13,7 @@ from iadg.metrics.summary import percent
 from iadg.metrics.thresholds import unseen_rate
 
 DEFAULT_BPCER = 0.05
-# Under the lowest accepted score, so that the next frame of that same person is not a toss-up.
+# The threshold lies this far under the lowest accepted score, since that person's next frame will differ.
 _MARGIN = 0.02
 
 
@@ -37,7 +37,7 @@ def threshold_for_bpcer(scores: Scores, bpcer: float, own: float, floor: float, 
     """
     live = np.sort(scores.values[scores.live & scores.scored])
     own, margin = max(own, floor), max(_MARGIN, _scatter(scores))
-    # The slack is for products such as 0.29 × 100, which just miss the whole number that they stand for.
+    # In floating point, 0.29 × 100 is just under 29, so a little slack is allowed.
     must_accept = live[min(math.floor(bpcer * len(live) + 1e-9), len(live) - 1) :]
     if must_accept[0] >= own:
         return Choice(max(must_accept.item(0) - margin, own))

@@ -20,18 +20,8 @@ from iadg.evaluation.bpcer_threshold import (
 )
 from iadg.evaluation.judging import judge_originals, judge_stored, lacks_originals, stored_note
 from iadg.evaluation.model_destination import check_destination
-from iadg.evaluation.scoring import (
-    ScoredData,
-    TooClose,
-    count_too_close,
-    distinct_paths,
-    labelled,
-    pairs_of,
-    refusal_score,
-    sentence,
-    too_close_notes,
-    unreadable,
-)
+from iadg.evaluation.scoring import ScoredData, distinct_paths, labelled, pairs_of, sentence, unreadable
+from iadg.evaluation.too_close import TooClose, count_too_close, refusal_score, too_close_notes
 from iadg.files import StrPath
 from iadg.inference import Model
 from iadg.inference.modelfile import ModelInfo, write_model

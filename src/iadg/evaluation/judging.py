@@ -10,8 +10,9 @@ import numpy as np
 from iadg.datasets import DataOptions, Dataset, Record, Sample, open_data
 from iadg.datasets.prepared.patches import is_prepared
 from iadg.datasets.prepared.store import file_digest
-from iadg.evaluation.scoring import ScoredData, TooClose, by_file, refusal_score, score_frames
+from iadg.evaluation.scoring import ScoredData, by_file, score_frames
 from iadg.evaluation.stream_playback import Playback, play
+from iadg.evaluation.too_close import TooClose, refusal_score
 from iadg.faces import Patch, select_faces
 from iadg.inference import Model, Result
 from iadg.media import MediaError, holds_video, read_picture, sample_frames

@@ -11,7 +11,7 @@ import numpy as np
 from iadg.datasets import Prepared, Sample
 from iadg.datasets.splits import Pair
 from iadg.errors import UsageError
-from iadg.evaluation.scoring import TooClose
+from iadg.evaluation.too_close import TooClose
 from iadg.media import is_video
 from iadg.metrics import Scores
 from iadg.spreadsheets import write_table

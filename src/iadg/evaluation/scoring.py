@@ -9,18 +9,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from iadg.datasets import Prepared, Sample
+from iadg.datasets import Prepared
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
+from iadg.evaluation.too_close import TooClose, refusal_score
 from iadg.files import StrPath, as_list
-from iadg.inference.results import Verdict, verdict_for
+from iadg.inference.results import verdict_for
 from iadg.inference.scorer import Network
 from iadg.metrics import Scores
 from iadg.parallel import ordered_map
 from iadg.progress import track
-
-TOO_CLOSE = "too close: too little of the face's surroundings is in view"
-_MANY_TOO_CLOSE = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,29 +29,11 @@ class ScoredData(Prepared):
     """The files that could be read only in part, and what is wrong with each."""
 
 
-@dataclass(frozen=True, slots=True)
-class TooClose(Sample):
-    """A sample with less room around its face than the model needs. It has the `refusal_score`."""
-
-    verdict: Verdict = "no_face"
-    """As `predict` gives it: `spoof` if the network scored it so."""
-
-    @classmethod
-    def of(cls, sample: Sample, verdict: Verdict) -> TooClose:
-        fields = {name: getattr(sample, name) for name in Sample.__slots__} | {"reason": TOO_CLOSE}
-        return cls(**fields, verdict="spoof" if verdict == "spoof" else "no_face")
-
-
 def is_too_close(shape, box, info):  # TEMPORARY
     from iadg.faces.crops import window
 
     rows, columns = window(shape, box, max(info.crop.scales))
     return math.sqrt((rows.stop - rows.start) * (columns.stop - columns.start)) / box.side < info.room
-
-
-def refusal_score(threshold: float) -> float:
-    """For what no threshold would accept. It is 0, or just under a threshold of 0."""
-    return min(0.0, math.nextafter(threshold, -1))
 
 
 def distinct_paths(data: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -108,23 +88,6 @@ def by_file(frames: ScoredData) -> ScoredData:
         samples.append((faces or of_file)[0][0])
         scores.append(float(np.mean([score for _, score in faces])) if faces else math.nan)
     return replace(frames, samples=samples, scores=scores)
-
-
-def count_too_close(pairs: Sequence[Pair]) -> dict[str, int]:
-    labels = [sample.record.label for _, sample in pairs if isinstance(sample, TooClose)]
-    return {"live": labels.count("live"), "spoof": labels.count("spoof")}
-
-
-def too_close_notes(counts: dict[str, int], total: int, unit: str, room: float) -> list[str]:
-    if not (declined := sum(counts.values())):
-        return []
-    note = (
-        f"Too close to be accepted: {declined:,} of {total:,} {unit}s ({counts['live']:,} live and "
-        f"{counts['spoof']:,} spoof). The model needs a view of {room:g} face widths, "
-        "so they count as rejected."
-    )
-    advice = " If this is a set of face crops, --room 0 lifts the limit and measures the network alone."
-    return [note + advice * (declined >= _MANY_TOO_CLOSE * total)]
 
 
 def labelled(values: ArrayLike, pairs: Sequence[Pair]) -> Scores:

@@ -3,8 +3,6 @@
 from iadg.media.pictures import Picture, read_picture, read_pictures
 from iadg.media.sources import (
     LIMITS,
-    PICTURE_SUFFIXES,
-    VIDEO_SUFFIXES,
     Encoded,
     Limits,
     MediaError,
@@ -17,8 +15,6 @@ from iadg.media.videos import Frame, Video, sample_frames
 
 __all__ = [
     "LIMITS",
-    "PICTURE_SUFFIXES",
-    "VIDEO_SUFFIXES",
     "Encoded",
     "Frame",
     "Limits",

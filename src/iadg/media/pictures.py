@@ -79,7 +79,7 @@ def _decoding() -> Iterator[None]:
 
 
 def _content(file: BinaryIO, limits: Limits) -> bytes:
-    """All of it, so that no decoder reads the caller's file: some swallow its errors and interrupts."""
+    """Reads the whole file first, since some decoders swallow the errors and interrupts of a read."""
     signature = file.read(SIGNATURE_BYTES)
     if not PICTURE_SIGNATURE.match(signature):
         raise MediaError(mistaken_text(signature.decode("latin-1")) or _UNKNOWN)

@@ -42,7 +42,7 @@ class _Guard:
 @contextmanager
 def guarded(file: BinaryIO, on_failure: Callable[[Exception], object]) -> Iterator[Readable]:
     """A read that fails looks like the file's end. An interrupt ends the file, and is raised on leaving."""
-    # These run no Python, so Ctrl-C waits until PyAV returns. A guard would give it a place to get lost.
+    # Reading these runs no Python code, so Ctrl-C is raised only after PyAV returns, and cannot get lost.
     if type(file) is io.BytesIO or (type(file) is io.BufferedReader and type(file.raw) is io.FileIO):
         yield file
         return

@@ -26,7 +26,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 
 SIGNATURE_BYTES = 2048
-# Pictures in the container that MP4 also uses. A HEVC sequence (msf1, hevc) is a track, so a video.
+# HEIF and AVIF pictures share MP4's container. A HEIF sequence (brands msf1, hevc) counts as a video.
 HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|mif[12]|avi[fs])", re.DOTALL)
 PICTURE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM|RIFF....WEBP|II[*+]\0|MM\0[*+]|P[1-6]\s|....jP  |\xff\x4f\xff\x51|"

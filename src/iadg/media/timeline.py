@@ -21,7 +21,7 @@ _MAX_FRAME_RATE = 250
 USUAL_FRAME_SECONDS = 1 / 25
 # Recorders time a file by the wall clock, which runs on after the last frame.
 _SLACK_SECONDS = 1.0
-# H.264 and HEVC escape every third zero byte, so within a frame this many are a hole.
+# H.264 and HEVC never hold three zero bytes in a row within a frame, so this many mean lost data.
 _HOLE = bytes(64)
 _RAW_PADDING = 1024
 RAW_FORMATS = ("h264", "hevc")
@@ -56,7 +56,7 @@ class Timeline:
         # Some packets give no frame by themselves: a first field, or a hidden reference.
         holding[1:] |= holding[:-1] & ~is_key[1:]
 
-        # By the order shown, since a frame stored after a keyframe may lean on the one before.
+        # By the order shown, since a frame stored after a keyframe may depend on an earlier one.
         shown_keys = np.where(is_key[self.frame_packet], self.frame_packet, 0)
         starts = np.maximum.accumulate(shown_keys)[frames]
         ends = self.frame_packet[frames]

@@ -69,7 +69,7 @@ class Video:
         self._is_raw = kind in ("h264", "hevc")
         # In these, only decoding every frame shows that a stretch is missing.
         self._decode_all = self._is_raw or kind == "mpeg"
-        # These state no frame's size, and HEVC's decoder takes half a frame without complaint.
+        # These containers give no frame's size in bytes, and HEVC's decoder accepts half a frame silently.
         self._hides_cut = codec == "hevc" and kind in ("hevc", "mpegts", "mpeg")
         self.seconds = self._timeline.seconds
 
@@ -118,7 +118,7 @@ class Video:
 
     def _is_complete(self, number: int) -> bool:
         """A whole frame decodes the same whatever bytes follow it."""
-        # From a little earlier, since a frame stored after a keyframe may lean on those before it.
+        # From a little earlier, since a frame stored after a keyframe may depend on those before it.
         wanted = np.arange(max(0, number - 16), number + 1)
 
         def decoded(filler: bytes) -> list[bytes]:
@@ -296,7 +296,7 @@ def shown_pixels(frame: VideoFrame, converter: VideoReformatter, aspect: float, 
 
 def pixel_aspect(stream: VideoStream) -> float:
     aspect = float(stream.sample_aspect_ratio or 1)
-    # Beyond these bounds the tag is more likely wrong than the pixels that oblong.
+    # A value outside these bounds is more likely a wrong tag than such oblong pixels.
     return aspect if 0.5 <= aspect <= 2 else 1
 
 

@@ -43,7 +43,7 @@ class Figures:
         self._rows = len(scores.values)
         order = np.argsort(scores.values, kind="stable")
         values, kinds = scores.values[order], scores.kinds[order]
-        # Numbered by rank, most clips' weights are read in memory order.
+        # Clips are renumbered in order of score, so that their weights are mostly read in memory order.
         _, first, clips = np.unique(scores.clips[order], return_index=True, return_inverse=True)
         clips = np.argsort(np.argsort(first))[clips]
         self._clips = len(first)
@@ -76,7 +76,7 @@ class Figures:
         }
 
     def _resample(self, seed: int) -> list[list[float]]:
-        """The figures at the good end and at the bad."""
+        """The figures with the imagined clips judged rightly, and with them judged wrongly."""
         random = np.random.default_rng(seed)
         tallies = self._tallies(random.standard_exponential(self._clips))
         imagined = {k: g.rows_a_clip * random.standard_exponential() for k, g in self._groups.items()}

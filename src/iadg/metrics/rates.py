@@ -17,8 +17,8 @@ class WeightedScores:
 
     scores: NDArray[np.float64]
     running: NDArray[np.float64]  # running[i] is the weight of scores[:i]
-    under: float = 0.0  # further weight below every threshold
-    over: float = 0.0  # and above every threshold
+    under: float = 0.0  # extra weight that every threshold rejects
+    over: float = 0.0  # extra weight that every threshold accepts
 
     @classmethod
     def of(cls, scores: ArrayLike) -> Self:
@@ -50,7 +50,7 @@ class WeightedScores:
 
     def lowest_threshold(self, rate: float) -> float:
         """The lowest threshold that accepts at most `rate` (below 1) of the weight."""
-        # The slack is for products such as 0.29 × 100, which just miss the whole number that they stand for.
+        # In floating point, 0.29 × 100 is just under 29, so a little slack is allowed.
         must_reject = (1 - rate) * self.total * (1 - 1e-12)
         rejected = int(self.running.searchsorted(must_reject - self.under))
         if rejected > self.scores.size:
@@ -92,7 +92,7 @@ class Ranking:
 
 
 def share_won(wins: float, live: WeightedScores, attack: WeightedScores) -> float:
-    """The AUC: `wins` among the scores, and those of the weight that lies beyond them."""
+    """The AUC, from `Ranking.wins` and the pairs that involve the extra weights `under` and `over`."""
     wins += live.running.item(-1) * attack.under + live.over * attack.total
     return min(wins / (live.total * attack.total), 1.0)
 
@@ -103,19 +103,53 @@ def midpoint(rejected: float, accepted: float) -> float:
 
 
 def auc(live: ArrayLike, attack: ArrayLike) -> float:
-    """The chance that a live score exceeds an attack score, ties counting half."""
+    """The area under the ROC curve.
+
+    Args:
+        live: The scores of live faces. Higher means live.
+        attack: The scores of attacks.
+
+    Returns:
+        The chance that a live score exceeds an attack score, with ties counting half.
+
+    Raises:
+        IadgError: Either list is empty, or holds a score that is not finite.
+    """
     lives, attacks = WeightedScores.of(live), WeightedScores.of(attack)
     return share_won(Ranking(lives.scores, attacks.scores).wins(lives, attacks), lives, attacks)
 
 
 def eer(live: ArrayLike, attack: ArrayLike) -> tuple[float, float]:
-    """The HTER where FAR and FRR are closest, and that threshold, midway between neighbouring scores."""
+    """The equal error rate: the HTER where the two error rates are closest.
+
+    Args:
+        live: The scores of live faces. Higher means live.
+        attack: The scores of attacks.
+
+    Returns:
+        The rate as a fraction, and its threshold, which lies midway between neighbouring scores.
+
+    Raises:
+        IadgError: Either list is empty, or holds a score that is not finite.
+    """
     lives, attacks = WeightedScores.of(live), WeightedScores.of(attack)
     return Ranking(lives.scores, attacks.scores).eer(lives, attacks)
 
 
 def hter(live: ArrayLike, attack: ArrayLike, threshold: float) -> float:
-    """The mean of FAR, over all attacks pooled, and FRR."""
+    """The half total error rate.
+
+    Args:
+        live: The scores of live faces. Higher means live.
+        attack: The scores of attacks.
+        threshold: The lowest score that is accepted.
+
+    Returns:
+        The mean of the share of attacks accepted and the share of live faces rejected.
+
+    Raises:
+        IadgError: Either list is empty, or holds a score that is not finite.
+    """
     return (WeightedScores.of(attack).accepted(threshold) + WeightedScores.of(live).rejected(threshold)) / 2
 
 

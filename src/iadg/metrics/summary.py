@@ -40,12 +40,21 @@ def summarise(
     as_predict: bool = False,
     units: dict[str, str] | None = None,
 ) -> Summary:
-    """The figures of `level` at the top, and those of both levels under "levels".
+    """Works out every figure, with intervals and notes.
 
-    Without a level the rows are judged as they stand. `source` says where the threshold came from; without
-    a threshold, each level is judged at its own EER threshold.
-    With `as_predict`, each row is a file with a verdict of its own: no level averages them.
-    `units` names the rows of each level, where they are not videos and frames.
+    Args:
+        scores: Labelled scores, as `read_scores` returns them.
+        threshold: The lowest score that is accepted. By default each level's own EER threshold.
+        level: "video" averages each clip's rows first. By default the rows are judged as they stand.
+        source: Where the threshold came from, in words.
+        as_predict: Each row is a file with its own verdict. None is averaged, and nan counts as rejected.
+        units: What the rows of each level are called, if not videos and frames.
+
+    Returns:
+        The figures of `level` at the top, and those of both levels under "levels".
+
+    Raises:
+        UsageError: The threshold is not a finite number.
     """
     if threshold is not None and not math.isfinite(threshold):
         raise UsageError(f"the threshold must be a finite number, not {threshold}")

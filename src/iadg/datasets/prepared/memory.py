@@ -16,7 +16,7 @@ _PATCH_BYTES, _CROP_BYTES = 3 * 2**30, 2**30
 
 
 class _BoundedCache:
-    """Keeps what comes first. Epochs read in rounds, so dropping the oldest would drop the next needed."""
+    """Stops taking entries when full. Each epoch reads everything, so the oldest entry is needed next."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._bytes = limit, 0

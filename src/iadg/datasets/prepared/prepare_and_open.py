@@ -1,7 +1,7 @@
 """The two ways from data to patches: into a folder of the user's, or through the cache."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from iadg.datasets.prepared.patches import (
 )
 from iadg.datasets.prepared.preview import contact_sheet
 from iadg.datasets.prepared.store import JOURNAL, Store
-from iadg.datasets.readers.layouts import existing, in_split, index
+from iadg.datasets.readers.layouts import existing, index
 from iadg.datasets.records import DataOptions, Dataset
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath, output_folder, write_whole
@@ -30,7 +30,22 @@ _FAILURES_SHOWN = 20
 
 
 def prepare(data: StrPath, out: StrPath, options: DataOptions | None = None) -> Prepared:
-    """Writes a folder that stands alone. Run again, it resumes or follows changes to the data."""
+    """Finds the face in each picture and sampled frame, and stores it in a folder that needs no originals.
+
+    Run again, it resumes, or follows changes to the data.
+
+    Args:
+        data: A dataset's folder, a manifest or a list file.
+        out: The folder to write to.
+        options: How to read the data.
+
+    Returns:
+        The prepared data. A frame without a face, or an unreadable file, is a sample with a `reason`.
+
+    Raises:
+        UsageError: An option is wrong, or `out` holds files that this function did not write.
+        IadgError: The data cannot be understood, or none of its files can be read.
+    """
     options, path = options or DataOptions(), existing(data)
     if path.resolve() == Path(out).resolve():
         raise UsageError(f"{out} is the data itself; name another folder to write to")
@@ -54,35 +69,11 @@ def open_data(
     data: StrPath, options: DataOptions | None = None, splits: Collection[str] | None = None
 ) -> Prepared:
     """A prepared folder as it is, or raw data through the cache. Only the given splits are worked on."""
-    return _open(data, options, lambda dataset: _splits_of(dataset) if splits is None else splits)
-
-
-def open_for_training(data: StrPath, options: DataOptions | None = None) -> Prepared:
-    """Everything but the test split."""
-    prepared = open_data(data, options, ("train", "val", ""))
-    for note in copies_in_test(prepared):
-        log.warning("%s", note)
-    return prepared
-
-
-def open_for_evaluation(
-    data: StrPath, options: DataOptions | None = None, split: str | None = None
-) -> Prepared:
-    """The named split, or `all`. By default the test split if there is one, and otherwise everything."""
-    return _open(data, options, lambda dataset: _splits_of(in_split(dataset, split)))
-
-
-def _splits_of(dataset: Dataset) -> set[str]:
-    return {record.split for record in dataset.records}
-
-
-def _open(
-    data: StrPath, options: DataOptions | None, choose: Callable[[Dataset], Collection[str]]
-) -> Prepared:
     options, path = options or DataOptions(), existing(data)
 
     def wanted_of(dataset: Dataset) -> Collection[str]:
-        present, wanted = _splits_of(dataset), choose(dataset)
+        present = {record.split for record in dataset.records}
+        wanted = present if splits is None else splits
         if present.isdisjoint(wanted):
             has = f"only {' and '.join(sorted(present - {''}))}" if any(present) else "no splits"
             raise IadgError(f"{data} has no {' or '.join(filter(None, wanted))} split; it has {has}")
@@ -102,6 +93,14 @@ def _open(
     for unit, reasons in (("files", prepared.dataset.left_out), ("frames", prepared.skipped)):
         for reason, count in reasons.items():
             log.info("%s: %d skipped (%s): %s", prepared.name, count, unit, reason)
+    return prepared
+
+
+def open_for_training(data: StrPath, options: DataOptions | None = None) -> Prepared:
+    """Everything but the test split."""
+    prepared = open_data(data, options, ("train", "val", ""))
+    for note in copies_in_test(prepared):
+        log.warning("%s", note)
     return prepared
 
 

@@ -1,4 +1,4 @@
-"""The base of the readers of published datasets, which are labelled by the grammar of their paths."""
+"""The base of the readers of published datasets, whose paths tell each file's label."""
 
 import re
 from collections import Counter
@@ -21,8 +21,12 @@ class Facts(NamedTuple):
 
 
 class Reader:
+    """Reads a dataset whose paths tell each file's label. A subclass sets the names and writes `facts`."""
+
     layout: ClassVar[str]
+    """The name for `--layout`."""
     title: ClassVar[str]
+    """The dataset's name in reports."""
     pattern: ClassVar[str]
     """Matches the last components of a file's path. Wrapper folders above them do not matter."""
     ignored: ClassVar[str] = r"(?!)"
@@ -37,7 +41,7 @@ class Reader:
         self.tree, self.protocol = tree, protocol
 
     def facts(self, name: re.Match[str]) -> Facts | None:
-        """None leaves the file out."""
+        """What a path says about its file, from the match of `pattern`. None leaves the file out."""
         raise NotImplementedError
 
     @classmethod

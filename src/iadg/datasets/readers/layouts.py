@@ -1,4 +1,4 @@
-"""From whatever the user points at to records."""
+"""Detects the layout of the user's data, and calls its reader."""
 
 import os
 from dataclasses import replace
@@ -19,13 +19,26 @@ from iadg.plugins import register
 
 
 def register_reader(reader: type[Reader]) -> type[Reader]:
-    """Makes this process recognise another published layout. Use it as a class decorator."""
+    """Makes this process recognise another dataset's layout. Use it as a class decorator.
+
+    Raises:
+        UsageError: A plugin's reader has a `layout` that is already taken.
+    """
     register(READERS, "reader", reader.layout, reader)
     return reader
 
 
 def index(data: StrPath, options: DataOptions | None = None) -> Dataset:
-    """Lists the data without opening any picture or video."""
+    """Lists a dataset's files with their labels, without opening any picture or video.
+
+    Args:
+        data: A dataset's folder, a manifest, a list file or a prepared folder.
+        options: How to read the data. By default the layout is detected.
+
+    Raises:
+        UsageError: An option is wrong, or does not apply to this data.
+        IadgError: The data is missing, or cannot be understood.
+    """
     options, path = options or DataOptions(), existing(data)
     if is_prepared(path):
         return load_prepared(path, options).dataset

@@ -74,7 +74,7 @@ def _record(cells: dict[str, str], folder: Path, live_label: str | None) -> Reco
 
 
 def _with_distinct_clips(records: list[Record]) -> list[Record]:
-    """People number clips afresh for each class, subject or attack; such namesakes must not merge."""
+    """Renames clips that share an id, since people number them afresh for each class, subject or attack."""
     uses = Counter(video for video, *_ in {(r.video, r.label, r.subject, r.attack) for r in records})
     return [
         replace(r, video="/".join(filter(None, (r.label, r.subject, r.attack, r.video))))

@@ -133,7 +133,7 @@ def _coded_units(layout: _Layout, names: bytes) -> int:
 
 
 def _decode_strictly(content: bytes, layout: _Layout) -> np.ndarray:
-    """Pillow's very pixels in half its time. Raises ValueError with libjpeg's first warning."""
+    """Gives the same pixels as Pillow, faster. Raises ValueError with libjpeg's first warning."""
     if len(layout.sampling) < 4:
         return simplejpeg.decode_jpeg(content)
     inks = simplejpeg.decode_jpeg(content, "CMYK")

@@ -10,7 +10,7 @@ import numpy as np
 Pixels = Callable[[], np.ndarray]
 """Converts a decoded frame to RGB, which most frames never need."""
 
-# Up to this, it is quicker to decode what waits than to wait for a keyframe.
+# Frames that have waited longer are dropped, since the next keyframe comes sooner than they would decode.
 _LATE_SECONDS = 2.0
 _MAX_WAITING = 1000
 
@@ -30,7 +30,7 @@ class PendingFrame(NamedTuple):
 
 
 class Backlog:
-    """One thread puts, and another takes."""
+    """A queue between the thread that receives frames and the one that judges them."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -62,7 +62,7 @@ class Backlog:
         return newest and (newest[0], newest[1]())
 
     def close(self) -> None:
-        """Nobody waits any more."""
+        """Wakes both threads for good."""
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()

@@ -131,7 +131,7 @@ class _Receiver:
                     raise
                 if self._is_receiving and not self._stop.is_set():
                     log.warning("%s; reconnecting", error)
-            # A source that breaks off at once each time is backed off from too.
+            # Only a connection that lasted resets the wait, so retries slow down if it keeps dropping.
             if self._is_receiving and monotonic() - tried > _LONGEST_RETRY_SECONDS:
                 wait = _FIRST_RETRY_SECONDS
             self._is_receiving = False
