@@ -14,8 +14,8 @@ from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.too_close import TooClose, refusal_score
 from iadg.files import StrPath, as_list
+from iadg.inference import Model
 from iadg.inference.results import verdict_for
-from iadg.inference.scorer import Network
 from iadg.metrics import Scores
 from iadg.parallel import ordered_map
 from iadg.progress import track
@@ -52,25 +52,25 @@ def pairs_of(sources: Sequence[Prepared]) -> list[Pair]:
     return [(source, sample) for source in sources for sample in source.samples]
 
 
-def score_patches(network: Network, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+def score_patches(model: Model, pairs: Sequence[Pair]) -> NDArray[np.float64]:
     """The network's score for each sample, or nan without a face. The model's `room` is not applied."""
 
     def score(pair: Pair) -> float:
         source, sample = pair
         if sample.reason:
             return np.nan
-        (value,) = network.score_crops(source.crop(sample, network.info.crop)[None])
+        (value,) = model.score_crops(source.crop(sample, model.info.crop)[None])
         if np.isnan(value):
-            raise IadgError(f"{network.path} gave no number from 0 to 1 for {sample.record.path}")
+            raise IadgError(f"{model.path} gave no number from 0 to 1 for {sample.record.path}")
         return value
 
-    return np.fromiter(track(ordered_map(score, pairs, network.workers), "Scoring", len(pairs)), np.float64)
+    return np.fromiter(track(ordered_map(score, pairs, model.workers), "Scoring", len(pairs)), np.float64)
 
 
-def score_frames(network: Network, source: Prepared) -> ScoredData:
+def score_frames(model: Model, source: Prepared) -> ScoredData:
     """Scores each stored face, and declines those that are too close, as `predict` does."""
-    info, samples = network.info, list(source.samples)
-    scores = score_patches(network, pairs_of([source])).tolist()
+    info, samples = model.info, list(source.samples)
+    scores = score_patches(model, pairs_of([source])).tolist()
     for place, sample in enumerate(samples):
         if info.room and sample.box and is_too_close(source.patch_shape(sample), sample.box, info):
             samples[place] = TooClose.of(sample, verdict_for(scores[place], info.threshold))

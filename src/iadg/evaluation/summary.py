@@ -16,7 +16,6 @@ from iadg.evaluation.scoring import ScoredData, sentence, unreadable
 from iadg.evaluation.stream_playback import stream_figures
 from iadg.evaluation.too_close import count_too_close, too_close_notes
 from iadg.inference import Model
-from iadg.inference.scorer import Network
 from iadg.media import is_video
 from iadg.metrics import Scores, Summary, measure, summarise
 from iadg.metrics.groups import small_groups
@@ -112,8 +111,8 @@ def _units(pairs: Sequence[Pair], as_predict: bool) -> dict[str, str]:
     return {"video": "picture" if len(clips) == len(pairs) else "clip", "frame": "picture"}
 
 
-def _context(network: Network, sources: Sequence[Prepared], pairs: Sequence[Pair]) -> Summary:
-    info = network.info
+def _context(model: Model, sources: Sequence[Prepared], pairs: Sequence[Pair]) -> Summary:
+    info = model.info
 
     def seen(use: str) -> list[str]:
         known = info.provenance.get(f"{use}_on")
@@ -121,9 +120,9 @@ def _context(network: Network, sources: Sequence[Prepared], pairs: Sequence[Pair
 
     return {
         "model": {
-            "name": info.name or network.path.stem,
-            "digest": network.digest,
-            "precision": "int8" if info.precision == "int8" else network.precision,
+            "name": info.name or model.path.stem,
+            "digest": model.digest,
+            "precision": "int8" if info.precision == "int8" else model.precision,
             "terms": info.terms,
         },
         "splits": sorted({sample.record.split for _, sample in pairs} - {""}),

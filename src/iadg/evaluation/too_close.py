@@ -21,7 +21,8 @@ class TooClose(Sample):
 
     @classmethod
     def of(cls, sample: Sample, verdict: Verdict) -> TooClose:
-        fields = {name: getattr(sample, name) for name in Sample.__slots__} | {"reason": _REASON}
+        fields = {name: getattr(sample, name) for name in Sample.__slots__}
+        fields["reason"] = _REASON
         return cls(**fields, verdict="spoof" if verdict == "spoof" else "no_face")
 
 
