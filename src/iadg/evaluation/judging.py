@@ -94,7 +94,7 @@ def judge_originals(
     def row(sample: Sample, result: Result) -> tuple[Sample, float]:
         # A picture's hint holds at any threshold. A `spoof` video may have been close for a moment only.
         is_picture = not stream and not any(each.seconds for each in result.faces)
-        if model.info.room and "too_close" in result.hints and (is_picture or result.verdict == "no_face"):
+        if "too_close" in result.hints and (is_picture or result.verdict == "no_face"):
             return TooClose.of(sample, result.verdict), refusal_score(result.threshold)
         return sample, _score(result)
 
@@ -129,6 +129,8 @@ def _score(result: Result) -> float:
     if result.verdict not in ("live", "spoof"):
         return math.nan
     score = result.score
-    if score is not None and (result.verdict == "live" or (score < result.threshold and not result.reason)):
+    if score is not None and (
+        result.verdict == "live" or (score < result.threshold and "frozen" not in result.hints)
+    ):
         return score
     return refusal_score(result.threshold)  # refused whatever its score, as a frozen video is

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from iadg.datasets import Prepared
+from iadg.datasets import Prepared, Sample
 from iadg.datasets.splits import Pair
 from iadg.errors import IadgError, UsageError
 from iadg.evaluation.too_close import TooClose, refusal_score
+from iadg.faces import crop
+from iadg.faces.room import room_around
 from iadg.files import StrPath, as_list
 from iadg.inference import Model
 from iadg.inference.results import verdict_for
@@ -27,13 +29,6 @@ class ScoredData(Prepared):
     """For each sample. It is nan where there is no face to judge."""
     damaged: dict[str, str] = field(default_factory=dict)
     """The files that could be read only in part, and what is wrong with each."""
-
-
-def is_too_close(shape, box, info):  # TEMPORARY
-    from iadg.faces.crops import window
-
-    rows, columns = window(shape, box, max(info.crop.scales))
-    return math.sqrt((rows.stop - rows.start) * (columns.stop - columns.start)) / box.side < info.room
 
 
 def distinct_paths(data: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -57,25 +52,35 @@ def score_patches(model: Model, pairs: Sequence[Pair]) -> NDArray[np.float64]:
 
     def score(pair: Pair) -> float:
         source, sample = pair
-        if sample.reason:
-            return np.nan
-        (value,) = model.score_crops(source.crop(sample, model.info.crop)[None])
-        if np.isnan(value):
-            raise IadgError(f"{model.path} gave no number from 0 to 1 for {sample.record.path}")
-        return value
+        return math.nan if sample.reason else _score_crop(model, source.crop(sample, model.info.crop), sample)
 
     return np.fromiter(track(ordered_map(score, pairs, model.workers), "Scoring", len(pairs)), np.float64)
 
 
 def score_frames(model: Model, source: Prepared) -> ScoredData:
     """Scores each stored face, and declines those that are too close, as `predict` does."""
-    info, samples = model.info, list(source.samples)
-    scores = score_patches(model, pairs_of([source])).tolist()
-    for place, sample in enumerate(samples):
-        if info.room and sample.box and is_too_close(source.patch_shape(sample), sample.box, info):
-            samples[place] = TooClose.of(sample, verdict_for(scores[place], info.threshold))
-            scores[place] = refusal_score(info.threshold)
-    return ScoredData(source.folder, source.dataset, samples, reach=source.reach, scores=scores)
+    info = model.info
+    source.check_holds(info.crop)
+
+    def judge(sample: Sample) -> tuple[Sample, float]:
+        if sample.reason:
+            return sample, math.nan
+        patch = source.patch(sample)
+        score = _score_crop(model, crop(patch, info.crop), sample)
+        if info.room and room_around(patch.pixels, patch.box) < info.room:
+            return TooClose.of(sample, verdict_for(score, info.threshold)), refusal_score(info.threshold)
+        return sample, score
+
+    judged = ordered_map(judge, source.samples, model.workers)
+    samples, scores = zip(*track(judged, f"Scoring {source.name}", len(source.samples)), strict=True)
+    return ScoredData(source.folder, source.dataset, samples, reach=source.reach, scores=list(scores))
+
+
+def _score_crop(model: Model, pixels: np.ndarray, sample: Sample) -> float:
+    score = model.score_crops(pixels[None]).item()
+    if math.isnan(score):
+        raise IadgError(f"{model.path} gave no number from 0 to 1 for {sample.record.path}")
+    return score
 
 
 def by_file(frames: ScoredData) -> ScoredData:

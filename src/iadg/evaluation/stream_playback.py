@@ -53,7 +53,14 @@ def play(model: Model, file: str, face: str) -> Playback:
     frozen = "the picture froze" if "frozen" in person.hints else None
     verdict: Verdict = "live" if person else "spoof"
     return Playback(
-        replace(result, verdict=verdict, score=person.score, reason=frozen, warning=video.damage),
+        replace(
+            result,
+            verdict=verdict,
+            score=person.score,
+            reason=frozen,
+            hints=person.hints,
+            warning=video.damage,
+        ),
         min(seconds for seconds, _ in decided) - min(seconds for seconds, _ in first.values()),
         shown,
         len(list(groupby(decisions))) - 1,

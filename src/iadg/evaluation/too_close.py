@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from iadg.datasets import Sample
 from iadg.datasets.splits import Pair
+from iadg.inference.barring import BARRING_HINTS
 from iadg.inference.results import Verdict
 
-_REASON = "too close: too little of the face's surroundings is in view"
 _MANY_TOO_CLOSE = 0.1
 
 
@@ -22,7 +22,7 @@ class TooClose(Sample):
     @classmethod
     def of(cls, sample: Sample, verdict: Verdict) -> TooClose:
         fields = {name: getattr(sample, name) for name in Sample.__slots__}
-        fields["reason"] = _REASON
+        fields["reason"] = BARRING_HINTS["too_close"]
         return cls(**fields, verdict="spoof" if verdict == "spoof" else "no_face")
 
 

@@ -3,8 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -65,11 +64,6 @@ class Prepared:
         if sample.box is None:
             raise ValueError(f"{sample.record.path} has no patch: {sample.reason}")
         return Patch(_read_png(patch_path(self.folder, sample.key, sample.frame), "RGB"), sample.box)
-
-    def patch_shape(self, sample: Sample) -> tuple[int, int]:
-        """The patch's height and width, without decoding it."""
-        with _open_png(patch_path(self.folder, sample.key, sample.frame)) as image:
-            return image.height, image.width
 
     def crop(self, sample: Sample, rule: CropRule) -> np.ndarray:
         """The network's input for this sample, as `predict` would cut it."""
@@ -160,14 +154,8 @@ def _sample(fields: dict, records: dict[Record, Record]) -> Sample:
 
 
 def _read_png(path: Path, mode: str) -> np.ndarray:
-    with _open_png(path) as image:
-        return np.asarray(image if image.mode == mode else image.convert(mode))
-
-
-@contextmanager
-def _open_png(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=["PNG"]) as image:
-            yield image
+            return np.asarray(image if image.mode == mode else image.convert(mode))
     except OSError, SyntaxError, ValueError:  # SyntaxError: Pillow's word for a broken chunk
         raise IadgError(f"{path} is missing or damaged; delete it and prepare the data again") from None
