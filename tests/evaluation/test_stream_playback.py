@@ -3,6 +3,7 @@ import json
 import av
 import numpy as np
 import pytest
+from made_media import lifelike
 
 from iadg.faces import Box
 from iadg.faces.blazeface import Candidate
@@ -14,8 +15,9 @@ def write_video(path, portrait, brightness):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as output:
         stream = output.add_stream("mjpeg", 5, width=128, height=128, pix_fmt="yuvj420p")
-        for number, level in enumerate(brightness):
-            pixels = (portrait[56:184, 160 + number % 2 :][:, :128] * level).astype(np.uint8)
+        for pixels in lifelike(
+            [(portrait[56:184, 160:288] * level).astype(np.uint8) for level in brightness], 5
+        ):
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         output.mux(stream.encode())
 
