@@ -109,9 +109,9 @@ def _copy_permissions(old: Path, new: Path) -> None:
     os.utime(new)
 
 
-def remove_scratch(folder: Path, suffix: str = "") -> None:
-    """Removes the part files with that suffix that killed writers left in the folder."""
-    _remove_abandoned(folder, lambda name: name.endswith(suffix))
+def remove_scratch(folder: Path) -> None:
+    """Removes the part files that killed writers left in the folder."""
+    _remove_abandoned(folder, lambda _: True)
 
 
 def write_whole(path: Path, content: bytes | str) -> None:

@@ -1,7 +1,7 @@
 """Scores for labelled samples, from their stored patches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -48,39 +48,34 @@ def pairs_of(sources: Sequence[Prepared]) -> list[Pair]:
 
 
 def score_patches(model: Model, pairs: Sequence[Pair]) -> NDArray[np.float64]:
-    """The network's score for each sample, or nan without a face. The model's `room` is not applied."""
-
-    def score(pair: Pair) -> float:
-        source, sample = pair
-        return math.nan if sample.reason else _score_crop(model, source.crop(sample, model.info.crop), sample)
-
-    return np.fromiter(track(ordered_map(score, pairs, model.workers), "Scoring", len(pairs)), np.float64)
+    """A score for each sample: nan without a face, and the `refusal_score` for one that is too close."""
+    return np.array([score for _, score in _judge_patches(model, pairs)], np.float64)
 
 
 def score_frames(model: Model, source: Prepared) -> ScoredData:
-    """Scores each stored face, and declines those that are too close, as `predict` does."""
-    info = model.info
-    source.check_holds(info.crop)
+    """As `score_patches`, with the samples that are too close marked as `TooClose`."""
+    samples, scores = zip(*_judge_patches(model, pairs_of([source])), strict=True)
+    return ScoredData(source.folder, source.dataset, samples, reach=source.reach, scores=list(scores))
 
-    def judge(sample: Sample) -> tuple[Sample, float]:
+
+def _judge_patches(model: Model, pairs: Sequence[Pair]) -> Iterable[tuple[Sample, float]]:
+    """Only a few patches are in memory at once."""
+    info = model.info
+
+    def judge(pair: Pair) -> tuple[Sample, float]:
+        source, sample = pair
         if sample.reason:
             return sample, math.nan
+        source.check_holds(info.crop)
         patch = source.patch(sample)
-        score = _score_crop(model, crop(patch, info.crop), sample)
+        score = model.score_crops(crop(patch, info.crop)[None]).item()
+        if math.isnan(score):
+            raise IadgError(f"{model.path} gave no number from 0 to 1 for {sample.record.path}")
         if info.room and room_around(patch.pixels, patch.box) < info.room:
             return TooClose.of(sample, verdict_for(score, info.threshold)), refusal_score(info.threshold)
         return sample, score
 
-    judged = ordered_map(judge, source.samples, model.workers)
-    samples, scores = zip(*track(judged, f"Scoring {source.name}", len(source.samples)), strict=True)
-    return ScoredData(source.folder, source.dataset, samples, reach=source.reach, scores=list(scores))
-
-
-def _score_crop(model: Model, pixels: np.ndarray, sample: Sample) -> float:
-    score = model.score_crops(pixels[None]).item()
-    if math.isnan(score):
-        raise IadgError(f"{model.path} gave no number from 0 to 1 for {sample.record.path}")
-    return score
+    return track(ordered_map(judge, pairs, model.workers), "Scoring", len(pairs))
 
 
 def by_file(frames: ScoredData) -> ScoredData:
