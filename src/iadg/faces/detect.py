@@ -42,7 +42,7 @@ def search(frame: np.ndarray, everyone: bool, most: int | None = None) -> list[C
     The steadiest boxes are tried first: the short-range detector's, which needs a sixth of the frame.
     """
     shape = frame.shape
-    detailed, reduced = reduced_copies(frame)
+    reduced = reduced_copy(frame)
 
     def could_be_judged(side: float, largest: float) -> bool:
         return not side < (MIN_FACE_SIDE if everyone else largest) <= largest
@@ -69,16 +69,16 @@ def search(frame: np.ndarray, everyone: bool, most: int | None = None) -> list[C
         largest_will_do = not everyone and faces.largest >= max(MIN_FACE_SIDE, covered / _CLEARLY_LARGER)
         if largest_will_do or faces.smallest_kept >= MIN_FACE_SIDE:
             break
-        pixels = averaged(detailed, step // _FIRST_STEP)
-        faces.add_rough(worth_confirming(tile_candidates(pixels, step)))
+        faces.faint.clear()
+        faces.add(tile_candidates(averaged(frame, step), step), SAFE_SIDE * step)
+        faces.add_rough(worth_confirming(faces.faint))
         covered = SAFE_SIDE * step
     return sorted(faces.found, key=lambda face: -face.box.side)[:most]
 
 
-def reduced_copies(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The frame, reduced as far as the tiles allow, and as far as a look at all of it allows."""
-    detailed = averaged(frame, _FIRST_STEP) if _steps(frame.shape) else frame
-    return detailed, halved(detailed, *FULL_RANGE.fitted(frame.shape))
+def reduced_copy(frame: np.ndarray) -> np.ndarray:
+    """The frame, halved as far as a look at all of it allows."""
+    return halved(frame, *FULL_RANGE.fitted(frame.shape))
 
 
 def _smallest_in_one_look(shape: tuple[int, ...]) -> float:
@@ -119,9 +119,9 @@ class Faces:
         sides = sorted(face.box.side for face in self.found)
         return sides[-self._most] if self._most and len(sides) >= self._most else 0
 
-    def add(self, candidates: Iterable[Candidate]) -> None:
+    def add(self, candidates: Iterable[Candidate], too_small_to_measure: float | None = None) -> None:
         """Faint and small ones are put aside, since another detector or a close look gives a better box."""
-        too_small_to_measure = _smallest_in_one_look(self._frame.shape) / 2
+        too_small_to_measure = too_small_to_measure or _smallest_in_one_look(self._frame.shape) / 2
         for candidate in self._in_order(candidates):
             side = candidate.box.side
             is_small = side < too_small_to_measure or side < MIN_FACE_SIDE <= self.largest

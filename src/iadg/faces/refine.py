@@ -11,7 +11,7 @@ import numpy as np
 
 from iadg.faces.blazeface import FULL_RANGE, SHORT_RANGE, Candidate
 from iadg.faces.crops import Box
-from iadg.faces.detect import TIGHT_FILL, Faces, reduced_copies
+from iadg.faces.detect import TIGHT_FILL, Faces, reduced_copy
 
 # A box's size as a multiple of the face's: what may be that face, and what surely is.
 _FITTING_SIZES, _SURE_SIZES = (0.4, 3.0), (0.7, 2.1)
@@ -29,7 +29,7 @@ def faces_in_boxes(frame: np.ndarray, boxes: Sequence[Box]) -> list[Candidate | 
     boxes = [box.inside(shape) for box in boxes]
     if not any(box.area for box in boxes):
         return [None] * len(boxes)
-    _, reduced = reduced_copies(frame)
+    reduced = reduced_copy(frame)
     faces = Faces(frame, worth_a_look=lambda *_: True)
 
     def unsettled() -> list[Box]:
