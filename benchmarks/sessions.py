@@ -5,7 +5,6 @@ The visitors are played from a recording of one person who faces the camera and 
 
 import argparse
 import asyncio
-import io
 import json
 import random
 import statistics
@@ -15,11 +14,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 from pathlib import Path
 
 import httpx
 import numpy as np
 import psutil
+import simplejpeg
 from PIL import Image
 from serve import MEMORY_GROWTH, MEMORY_READINGS, report, server
 from websockets import ConnectionClosed
@@ -32,30 +33,40 @@ from iadg.media import Video
 # As in the web component.
 RATE, UNANSWERED_FRAMES, LONGEST_WAIT_SECONDS, PIXELS = 10, 3, 180, 640 * 480
 ANSWERED_SHARE, LATENCY_SECONDS = 0.9, 0.3
-STRAIGHT_DEGREES, TURN_DEGREES = 10, 35
+TURN_DEGREES, TAKES = 35, 50
 PARTS = ("rush", "load", "memory")
 
 
 class Recording:
-    """Ten frames a second, encoded beforehand to spare the cores, and where in them each pose is."""
+    """The stretch from one turn to the other, at ten frames a second, encoded beforehand to spare the cores.
+
+    A check takes repeated frames for a frozen camera, so each frame has many takes, with a camera's noise
+    and a hand's sway.
+    """
 
     def __init__(self, path: Path) -> None:
-        video, self.jpegs, yaws, head = Video(path), [], [], None
+        video, frames, yaws, head = Video(path), [], [], None
         for frame in video.frames(video.evenly(round(RATE * video.duration))):
-            image, file = Image.fromarray(frame.pixels), io.BytesIO()
+            image = Image.fromarray(frame.pixels)
             scale = min(1, (PIXELS / (image.width * image.height)) ** 0.5)
-            image = image.resize((round(image.width * scale), round(image.height * scale)), reducing_gap=2)
-            image.save(file, "JPEG", quality=92)
-            self.jpegs.append(file.getvalue())
-            pixels = np.asarray(image)
+            size = round(image.width * scale), round(image.height * scale)
+            frames.append(pixels := np.asarray(image.resize(size, reducing_gap=2)))
             head = head and find_head(pixels, head.box, head.roll)
             head = head or next((find_head(pixels, box, 0) for box in find_faces(pixels)), None)
             yaws.append(head.yaw if head else np.nan)
-        self.turns = {"turn_left": int(np.nanargmax(yaws)), "turn_right": int(np.nanargmin(yaws))}
-        first, last = sorted(self.turns.values())
-        self.straight = [place for place in range(first, last) if abs(yaws[place]) < STRAIGHT_DEGREES]
-        if not self.straight or min(abs(yaws[first]), abs(yaws[last])) < TURN_DEGREES:
+        left, right = int(np.nanargmax(yaws)), int(np.nanargmin(yaws))
+        if min(yaws[left], -yaws[right]) < TURN_DEGREES:
             sys.exit(f"{path} must show a head that turns {TURN_DEGREES} degrees to each side")
+        first, last = sorted((left, right))
+        straight = first + int(np.nanargmin(np.abs(yaws[first:last])))
+        self.places = {"turn_left": left, "turn_right": right, None: straight}
+        self.jpegs = {}
+        for take in range(TAKES):
+            noise = np.random.default_rng(take).integers(-3, 4, (*frames[0].shape[:2], 1), np.int16)
+            sway = [round(4 * wave(2 * np.pi * take / TAKES)) for wave in (np.sin, np.cos)]
+            for place in range(first, last + 1):
+                pixels = (np.roll(frames[place], sway, (0, 1)) + noise).clip(0, 255).astype(np.uint8)
+                self.jpegs[place, take] = simplejpeg.encode_jpeg(pixels, 92, colorsubsampling="420")
 
 
 class Visitor:
@@ -65,13 +76,10 @@ class Visitor:
         self._recording, self.prompt = recording, None
 
     def frames(self) -> Iterator[bytes]:
-        recording = self._recording
-        place = rest = recording.straight[0]
-        while True:
-            yield recording.jpegs[place]
-            if place == rest:
-                rest = random.choice([other for other in recording.straight if other != place] or [place])
-            place += int(np.sign(recording.turns.get(self.prompt, rest) - place))
+        place = self._recording.places[None]
+        for take in cycle(range(TAKES)):
+            yield self._recording.jpegs[place, take]
+            place += int(np.sign(self._recording.places[self.prompt] - place))
 
 
 @dataclass
@@ -112,7 +120,7 @@ async def follow_prompts(link: ClientConnection, visitor: Visitor, tally: Tally)
 
 async def end_early(link: ClientConnection, recording: Recording, number: int) -> None:
     """After two frames, it sends one that is no picture or hangs up."""
-    for jpeg in recording.jpegs[:2]:
+    for jpeg in islice(Visitor(recording).frames(), 2):
         await link.send(jpeg)
         await link.recv()
     if number % 2:

@@ -13,7 +13,9 @@ class Face(BaseModel):
 
     box: list[float] = Field(description="x, y, width and height, in pixels of the upright picture.")
     score: float = Field(description="From 0 to 1; higher is live.")
-    verdict: Literal["live", "spoof"] = Field(description="`live` if the score is at least the threshold.")
+    verdict: Literal["live", "spoof", "no_face"] = Field(
+        description="`live` if the score is at least the threshold. `no_face` if it could not be judged."
+    )
     hints: list[Hint] = Field(description="What this person could change, such as `too_dark`.")
     seconds: list[float] | None = Field(default=None, description="In a video: when first and last seen.")
 
@@ -36,9 +38,7 @@ class Prediction(BaseModel):
     faces: list[Face] = Field(description="The faces that were large enough to judge.")
     hints: list[Hint] = Field(description="What to change for a better picture. Empty for a good one.")
     model: str = Field(description="The SHA-256 of the model file.")
-    reason: str | None = Field(
-        default=None, description="Present for `no_face`, and for a frozen video's `spoof`."
-    )
+    reason: str | None = Field(default=None, description="Present for `no_face`, and for a video's `spoof`.")
     warning: str | None = Field(default=None, description="Present for a damaged video that is a `spoof`.")
     preview: Preview | None = Field(default=None, description="Present for a picture, if it was asked for.")
 
