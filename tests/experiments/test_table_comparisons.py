@@ -118,10 +118,13 @@ def test_a_finished_model_has_predicts_figures(cameras, tiny_model, tmp_path):
 
 
 def test_a_models_result_is_not_reused_for_another_room(cameras, tiny_model, tmp_path, run_cli, executed):
-    for room in (["--room", 0], ["--room", 3], [], ["--room", 3]):  # this model's own is 0
+    for room in (["--room", 0], ["--room", 4], [], ["--room", 4]):  # this model's own is 0
         done = run_cli("benchmark", cameras[0], "--out", tmp_path, "--model", tiny_model, *room)
-        assert ("under 3 face widths" in done.stdout) == (3 in room), done.output
-    assert [run.method.room for run in executed] == [0, 3]
+        assert ("under 4 face widths" in done.stdout) == (4 in room), done.output
+    assert [run.method.room for run in executed] == [0, 4]
+    # These pictures show under 4 face widths, so that limit rejects every face.
+    unlimited, limited = (run.load()["targets"][0]["frame"]["deployable"] for run in executed)
+    assert (limited["bpcer"], limited["far"]) == (1, 0) != (unlimited["bpcer"], unlimited["far"])
 
 
 def test_live_faces_alone_train_one_run_a_row_for_all_targets(cameras, tiny, tmp_path, executed):
