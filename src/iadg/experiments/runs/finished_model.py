@@ -1,6 +1,6 @@
 """Finished models as rows of a table. Nothing is trained."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,9 @@ import numpy as np
 
 from iadg.datasets import Prepared
 from iadg.datasets.guards import seen_in_training
-from iadg.datasets.splits import Pair
 from iadg.evaluation.judging import judge_originals
-from iadg.evaluation.scoring import labelled, pairs_of, score_patches
-from iadg.faces.room import room_around
+from iadg.evaluation.scoring import labelled, pairs_of, score_frames
 from iadg.files import StrPath
-from iadg.inference import Model
 from iadg.inference.modelfile import model_path
 from iadg.loading import load
 from iadg.metrics import Scores
@@ -57,20 +54,10 @@ class FinishedModel:
             between_parts()
             part = pairs[start : start + _PART]
             if self.face is None:
-                values.append(_declining_close_faces(model, part))
+                faces = replace(target, samples=[sample for _, sample in part])
+                values.append(np.array(score_frames(model, faces).scores))
             else:
                 files = replace(target.dataset, records=[sample.record for _, sample in part])
                 values.append(np.array(judge_originals(model, target.folder, files, self.face).scores))
         facts = {"threshold": model.info.threshold, "threshold_source": model.info.threshold_source}
         return labelled(np.concatenate(values), pairs), facts
-
-
-def _declining_close_faces(model: Model, pairs: Sequence[Pair]) -> np.ndarray:
-    """The stored faces' scores. A face with less room than the model needs gets one that is rejected."""
-    scores, info = score_patches(model, pairs), model.info
-    for place, (source, sample) in enumerate(pairs):
-        if info.room and not sample.reason:
-            patch = source.patch(sample)
-            if room_around(patch.pixels, patch.box) < info.room:
-                scores[place] = min(0.0, np.nextafter(info.threshold, -1))
-    return scores
