@@ -6,7 +6,8 @@ import numpy as np
 _LONGEST_WAIT = 0.3
 _CELLS, _SAMPLES = 32, 3
 # A view has changed if more than this many cells have, each by this many grey levels.
-_CHANGED_CELLS, _CHANGED_LEVELS = 3, 25
+# People who sway change a few. A small newcomer who changes fewer is found by the next sample.
+_CHANGED_CELLS, _CHANGED_LEVELS = 30, 25
 
 
 class QuietView:
