@@ -12,6 +12,7 @@ from iadg.faces import find_faces
 from iadg.faces.head import find_head
 from iadg.inference.check.head_tracker import HeadTracker
 from iadg.inference.check.turns import SIDES, Turn
+from iadg.inference.check.view import Sight, View
 from iadg.media import Frame, Video, read_picture
 
 CAMERAS = ("nuaa", "phone", "selfie", "tv")
@@ -63,7 +64,9 @@ def taken_for_one(pairs):
     """Of the pairs in which both heads face the camera."""
     frame = Frame(0, 0, head())
     subjects = (
-        (HeadTracker(one, frame), other) for one, other in pairs if one and other and abs(one.yaw) <= 15
+        (HeadTracker(Sight(View(), frame.pixels, one), frame), other)
+        for one, other in pairs
+        if one and other and abs(one.yaw) <= 15
     )
     alike = [subject.is_alike(other) for subject, other in subjects if subject.is_straight(other)]
     return f"{sum(alike)} of {len(alike)} pairs pass for one person"
