@@ -17,14 +17,21 @@ from iadg.training import train
 from iadg.training.runs.checkpoint import Checkpoint
 
 STORED = Path(__file__).with_name("version1")
+SCORES = [0.40850, 0.39111]  # as that version gave them
 
 
-def test_a_model_file_scores_as_it_did(portrait):
+def portraits_scores(portrait):
     model = iadg.load(STORED / "run/model.onnx", "float32")
     large = Image.fromarray(portrait).resize((2560, 2560))
-    scores = [model.predict(picture, "largest").score for picture in (portrait, large)]
-    # That version resized crops with another filter, which moves these scores by up to 0.003.
-    assert scores == pytest.approx([0.40850, 0.39111], abs=4e-3)
+    return [model.predict(picture, "largest").score for picture in (portrait, large)]
+
+
+def test_a_model_file_scores_as_it_did(portrait, earlier_resampler):
+    assert portraits_scores(portrait) == pytest.approx(SCORES, abs=1e-4)
+
+
+def test_todays_resampler_moves_its_scores_little(portrait):
+    assert portraits_scores(portrait) == pytest.approx(SCORES, abs=4e-3)
 
 
 def test_a_checkpoint_holds_the_network_of_its_model_file(portrait):

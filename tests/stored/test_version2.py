@@ -17,12 +17,11 @@ RUN, DATA = Path(__file__).with_name("version2") / "run", Path(__file__).with_na
 
 
 @pytest.mark.parametrize("left_out", ["", "recipe.yaml"])
-def test_it_resumes_as_the_version_that_wrote_it_would(tmp_path, left_out):
+def test_it_resumes_as_the_version_that_wrote_it_would(tmp_path, left_out, earlier_resampler):
     run = shutil.copytree(RUN, tmp_path / "run", ignore=shutil.ignore_patterns(left_out))
     train(DATA, run, overrides={"epochs": 3}, resume=True, export=False)
     line = Checkpoint.load(run).log[-1]
-    # From the earlier training loop with today's crops. With its own resampler it gave 1.4697 and 0.6590.
-    assert (line["classification"], line["whitening"]) == pytest.approx((1.4708, 0.6636), abs=2e-3)
+    assert (line["classification"], line["whitening"]) == pytest.approx((1.4697, 0.6590), abs=2e-3)
 
 
 def test_it_can_be_started_from_and_looked_into(tmp_path):
