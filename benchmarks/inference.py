@@ -66,7 +66,8 @@ def whole_commands(arguments, scratch):
         model = iadg.Model(TorchNetwork(arguments.run, precision, arguments.torch))
         torch.backends.cudnn.allow_tf32 = True  # torch's default, which plain code would have
         started = time.perf_counter()
-        evaluate(arguments.test, scratch / "report", model, split="all")
+        # At a level it scores the prepared faces. Without one it would repeat `predict`, which is timed next.
+        evaluate(arguments.test, scratch / "report", model, level="video", split="all")
         between = time.perf_counter()
         list(predict_inputs(model, files, "all", 0))
         return (between - started) / faces, (time.perf_counter() - between) / len(files)

@@ -108,7 +108,7 @@ def video(folder):
 def evaluating(folder):
     data = simulate_domains(folder, clips=25, frames=10)[0]
     timed("iadg prepare, 500 pictures", command(*IADG, "prepare", data, "--out", folder / "prepared"))
-    evaluate = command(*IADG, "evaluate", folder / "prepared", "--out", folder / "report")
+    evaluate = command(*IADG, "evaluate", folder / "prepared", "--level", "video", "--out", folder / "report")
     timed("iadg evaluate, 500 prepared pictures, with report", evaluate)
     summary = json.loads((folder / "report/metrics.json").read_text())
     rng = np.random.default_rng(0)

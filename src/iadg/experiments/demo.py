@@ -11,7 +11,7 @@ from skimage.data import astronaut
 
 from iadg.evaluation import evaluate
 from iadg.faces import Box, Patch, find_faces
-from iadg.files import StrPath, output_folder
+from iadg.files import StrPath, naming_errors, output_folder
 from iadg.metrics import Summary
 from iadg.simulation import ATTACKS, effects, held_up
 from iadg.spreadsheets import write_table
@@ -38,7 +38,8 @@ class Camera:
     def capture(self, scene: np.ndarray, path: Path, rng: np.random.Generator) -> None:
         pixels = effects.expose(effects.blur(scene, self.blur), np.array(self.white_balance), self.gamma)
         path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(effects.add_noise(pixels, self.noise, rng)).save(path, quality=self.quality)
+        with naming_errors(path):
+            Image.fromarray(effects.add_noise(pixels, self.noise, rng)).save(path, quality=self.quality)
 
 
 CAMERAS = {
