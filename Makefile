@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Not python3, which may be newer than a dependency has wheels for.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 DATA ?= ../shared/data
@@ -8,10 +9,15 @@ PEOPLE := $(DATA)/people/home $(DATA)/people/portraits
 EVERYONE := $(PEOPLE) $(addprefix $(DATA)/,$(CAMERAS))
 TRAIN = $(BIN)/iadg train --resume --recipe models/$(1).yaml --out $(RUNS)/$(1)
 
-.PHONY: demo test test-manual lint benchmark benchmark-gpu models
+.PHONY: demo docs test test-manual lint benchmark benchmark-gpu models
 
 demo: .venv/installed
 	$(BIN)/iadg demo
+
+docs: .venv/installed
+	$(BIN)/python docs/gather.py
+	$(BIN)/zensical build --clean
+	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
 
 # One thread each, since two processes that both spin on every core slow each other down manyfold.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
@@ -51,6 +57,10 @@ models: .venv/installed
 	cp $(RUNS)/default/model.onnx src/iadg/inference/models/default.onnx
 
 .venv/installed: pyproject.toml
+	@$(PYTHON) -c "" 2>/dev/null || { echo "error: $(PYTHON) was not found. Install Python $$(cat .python-version)," \
+	  "which .python-version names, or give its path as PYTHON=/path/to/python." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
+	@[ "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" ] || { echo "error: .venv holds another Python than" \
+	  "$(PYTHON). Remove that folder, and try again." >&2; exit 1; }
 	$(BIN)/python -m pip install --editable ".[dev]"
 	touch $@

@@ -1,10 +1,13 @@
-"""The manual's Python examples run, and its links lead somewhere."""
+"""The manual's Python examples run, its links lead somewhere, and its site holds every page."""
 
 import os
+import pkgutil
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,7 @@ from PIL import Image
 import iadg
 from iadg.datasets import index
 from iadg.experiments.demo import simulate_domains
+from iadg.files import as_list
 from iadg.training.recipes.recipe import known_keys, load_recipe
 
 
@@ -35,6 +39,39 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_sites_navigation_holds_every_page():
+    navigation = tomllib.loads((ROOT / "zensical.toml").read_text("utf-8"))["project"]["nav"]
+    listed = [ROOT / name for entry in navigation for names in entry.values() for name in as_list(names)]
+    assert sorted(listed) == sorted([*PAGES, ROOT / "CHANGELOG.md"])
+
+
+def test_the_api_reference_holds_the_packages_names_where_they_can_be_imported():
+    names = [name for page in PAGES for name in re.findall(r"(?m)^::: (.+)", page.read_text("utf-8"))]
+    assert {f"iadg.{name}" for name in iadg.__all__} <= set(names)
+    assert [name for name in names if not callable(pkgutil.resolve_name(name))] == []
+
+
+def test_the_site_shows_linked_files_and_reports_missing_ones(tmp_path):
+    root, out = tmp_path.resolve() / "repository", tmp_path / "pages"
+    code = "```python\nhandlers[0](event)\n```\n"
+    for name, text in {
+        "README.md": "[gone](examples/gone.py) [outside](..) [web](https://example.org/a.py)",
+        "CHANGELOG.md": "",
+        "docs/a.md": f"[all](../examples/) [one](../examples/a.py) ![](images/a.svg) `x\\|y`\n{code}",
+        "docs/images/a.svg": "<svg/>",
+        "examples/a.py": "print(1)",
+    }.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    broken = runpy.run_path(str(ROOT / "docs/gather.py"))["gather"](root, out)
+    assert broken == ["README.md: examples/gone.py does not exist", "README.md: .. does not exist"]
+    assert (out / "docs/a.md").read_text() == (
+        f"[all](../examples.md) [one](../examples/a.py.md) ![](images/a.svg) `x|y`\n{code}"
+    )
+    for listing in ("examples.md", "examples/a.py.md"):
+        assert "```python\nprint(1)\n```" in (out / listing).read_text()
 
 
 def test_every_recipe_key_is_explained_and_the_example_recipe_loads(tmp_path):
