@@ -1,5 +1,6 @@
 """The whole path on simulated data: one public-domain portrait, four cameras and two attacks."""
 
+import io
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,8 +39,13 @@ class Camera:
     def capture(self, scene: np.ndarray, path: Path, rng: np.random.Generator) -> None:
         pixels = effects.expose(effects.blur(scene, self.blur), np.array(self.white_balance), self.gamma)
         path.parent.mkdir(parents=True, exist_ok=True)
+        # Pillow does not notice a short write to a file, which is how a disk fills up.
+        encoded = io.BytesIO()
+        Image.fromarray(effects.add_noise(pixels, self.noise, rng)).save(
+            encoded, "JPEG", quality=self.quality
+        )
         with naming_errors(path):
-            Image.fromarray(effects.add_noise(pixels, self.noise, rng)).save(path, quality=self.quality)
+            path.write_bytes(encoded.getvalue())
 
 
 CAMERAS = {
