@@ -1,16 +1,18 @@
 """Guided checks by visitors who follow the prompts, against their targets. Exits with 1 on a miss.
 
-The visitors are played from a recording of one person who faces the camera and turns to both sides.
+The visitors are played from a recording of one person who faces the camera and turns to both sides. Their
+faces are lit by each colour that the server sends.
 """
 
 import argparse
 import asyncio
 import json
+import math
 import random
 import statistics
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,14 +28,18 @@ from serve import MEMORY_GROWTH, MEMORY_READINGS, report, server
 from websockets import ConnectionClosed
 from websockets.asyncio.client import ClientConnection, connect
 
-from iadg.faces import find_faces
+from iadg.faces import Box, find_faces
 from iadg.faces.head import find_head
+from iadg.inference.check.light.colours import PALETTE, Colour
 from iadg.media import Video
+from iadg.simulation.relighting import Lighting, Relighter
 
 # As in the web component.
 RATE, UNANSWERED_FRAMES, LONGEST_WAIT_SECONDS, PIXELS = 10, 3, 180, 640 * 480
 ANSWERED_SHARE, LATENCY_SECONDS = 0.9, 0.3
 TURN_DEGREES, TAKES = 35, 50
+# Of the simulated screen and camera.
+SWING, LAG_FRAMES = 0.04, 2
 PARTS = ("rush", "load", "memory")
 
 
@@ -41,11 +47,11 @@ class Recording:
     """The stretch from one turn to the other, at ten frames a second, encoded beforehand to spare the cores.
 
     A check takes repeated frames for a frozen camera, so each frame has many takes, with a camera's noise
-    and a hand's sway.
+    and a hand's sway. The frame that faces the camera also has takes in each colour.
     """
 
     def __init__(self, path: Path) -> None:
-        video, frames, yaws, head = Video(path), [], [], None
+        video, frames, heads, head = Video(path), [], [], None
         for frame in video.frames(video.evenly(round(RATE * video.duration))):
             image = Image.fromarray(frame.pixels)
             scale = min(1, (PIXELS / (image.width * image.height)) ** 0.5)
@@ -53,7 +59,8 @@ class Recording:
             frames.append(pixels := np.asarray(image.resize(size, reducing_gap=2)))
             head = head and find_head(pixels, head.box, head.roll)
             head = head or next((find_head(pixels, box, 0) for box in find_faces(pixels)), None)
-            yaws.append(head.yaw if head else np.nan)
+            heads.append(head)
+        yaws = [head.yaw if head else np.nan for head in heads]
         left, right = int(np.nanargmax(yaws)), int(np.nanargmin(yaws))
         if min(yaws[left], -yaws[right]) < TURN_DEGREES:
             sys.exit(f"{path} must show a head that turns {TURN_DEGREES} degrees to each side")
@@ -66,19 +73,33 @@ class Recording:
             sway = [round(4 * wave(2 * np.pi * take / TAKES)) for wave in (np.sin, np.cos)]
             for place in range(first, last + 1):
                 pixels = (np.roll(frames[place], sway, (0, 1)) + noise).clip(0, 255).astype(np.uint8)
-                self.jpegs[place, take] = simplejpeg.encode_jpeg(pixels, 92, colorsubsampling="420")
+                self.jpegs[place, take, None] = encoded(pixels)
+                for colour in PALETTE if place == straight else ():
+                    self.jpegs[place, take, colour] = encoded(lit(pixels, heads[place].box, colour))
+
+
+def encoded(pixels: np.ndarray) -> bytes:
+    return simplejpeg.encode_jpeg(pixels, 92, colorsubsampling="420")
+
+
+def lit(pixels: np.ndarray, face: Box, colour: Colour) -> np.ndarray:
+    relighter = Relighter(Lighting(SWING, lag=0, balance=math.inf, quality=100))
+    relighter.show(colour, 0)
+    return relighter.film(pixels, face, 0)
 
 
 class Visitor:
     """Plays the recording forwards or backwards, towards the pose that is asked for."""
 
     def __init__(self, recording: Recording) -> None:
-        self._recording, self.prompt = recording, None
+        self._recording, self.prompt, self.light = recording, None, None
 
     def frames(self) -> Iterator[bytes]:
         place = self._recording.places[None]
+        jpegs, shown = self._recording.jpegs, deque([None] * LAG_FRAMES)
         for take in cycle(range(TAKES)):
-            yield self._recording.jpegs[place, take]
+            shown.append(self.light)
+            yield jpegs.get((place, take, shown.popleft()), jpegs[place, take, None])
             place += int(np.sign(self._recording.places[self.prompt] - place))
 
 
@@ -113,6 +134,7 @@ async def follow_prompts(link: ClientConnection, visitor: Visitor, tally: Tally)
     with suppress(ConnectionClosed):
         while (step := json.loads(await link.recv()))["type"] == "step":
             visitor.prompt, answered = step["prompt"], step["frame"]
+            visitor.light = step["light"] and tuple(step["light"])
             tally.latencies.append(time.perf_counter() - sent_at[answered - 1])
     filming.cancel()
     tally.sent += answered + skipped
@@ -137,7 +159,8 @@ class Bench:
 
     async def session(self, tally: Tally, number: int | None = None) -> None:
         """One with a `number` is for the memory figure, where only one in ten is a whole check."""
-        opened = (await self.backend.post("/v1/sessions")).raise_for_status().json()
+        options = {"light": self.args.light}
+        opened = (await self.backend.post("/v1/sessions", json=options)).raise_for_status().json()
         path, began = f"/v1/sessions/{opened['id']}", time.perf_counter()
         while True:
             async with connect(f"ws://127.0.0.1:{self.backend.base_url.port}/v1/check", proxy=None) as link:
@@ -230,6 +253,7 @@ def main() -> None:
     parser.add_argument("recording", type=Path)
     parser.add_argument("--model", default="open")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--light", action=argparse.BooleanOptionalAction, default=True, help="the colours")
     parser.add_argument("--visitors", type=int, default=40, help="in the rush")
     parser.add_argument("--checks", type=int, default=20, help="at once, for the load and the memory")
     parser.add_argument("--seconds", type=float, default=30, help="of load")

@@ -1,7 +1,10 @@
 """The web component on another origin, and the sign-up example, in Chromium."""
 
+import base64
+import io
 import re
 import runpy
+from collections import Counter
 
 import httpx
 import made_heads
@@ -9,11 +12,14 @@ import pytest
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 from pages import ROOT
+from PIL import Image
 from playwright.sync_api import expect
 from scripted_checks import answer, ending_on, exchange, with_brief_checks
 
+from iadg.faces import find_faces
 from iadg.faces.hints import HINTS
 from iadg.server.running import listen
+from iadg.server.sockets.connection import Connection
 
 PHONE = {"viewport": {"width": 320, "height": 568}, "is_mobile": True}
 WATCH = """() => {
@@ -62,7 +68,8 @@ def signup(example, backend, visit):
 
 
 def test_problems_by_keyboard_on_a_phone_under_a_strict_policy(backend, host, listener, visit, until):
-    session, server, app = backend.post("/v1/sessions").json(), backend.base_url, FastAPI()
+    session = backend.post("/v1/sessions", json={"light": False}).json()
+    server, app = backend.base_url, FastAPI()
     policy = (
         f"default-src 'none'; script-src {server}; connect-src ws://127.0.0.1:{server.port}; "
         "require-trusted-types-for 'script'"
@@ -110,7 +117,7 @@ def test_problems_by_keyboard_on_a_phone_under_a_strict_policy(backend, host, li
     assert not page.evaluate("camera.active")
     assert state()["verdict"] != "live"
 
-    second = backend.post("/v1/sessions").json()
+    second = backend.post("/v1/sessions", json={"light": False}).json()
     page.evaluate("(token) => { check.token = token }", second["token"])
     page.get_by_role("button", name="Try again").click()
     expect(words).to_contain_text("Turn your head to your")
@@ -142,7 +149,7 @@ def embed(start, model, host, visit):
 
 
 def begin_check(client, page, expected="Turn your head"):
-    session = client.post("/v1/sessions").json()
+    session = client.post("/v1/sessions", json={"light": False}).json()
     page.evaluate("(token) => { check.token = token; check.start() }", session["token"])
     expect(page.get_by_role("status")).to_contain_text(expected)
     return session
@@ -285,10 +292,17 @@ def test_the_signup_example_counts_only_verdicts_and_uses_each_once(
     assert site.post("/finish").status_code == 403
     assert list(names["accounts"]) == ["first@example.com"]
 
+    opted_out = site.post("/start", json={"email": "third@example.com", "sensitive_to_light": True})
+    run_check(opted_out.json()["token"])
+    assert site.post("/finish").status_code == 202
+    assert [*names["accounts"], *names["awaiting_review"]] == ["first@example.com", "third@example.com"]
+    assert [start("cancels@example.com").status_code for _ in range(16)] == [200] * 15 + [403]
+
 
 def test_the_signup_page_gets_past_failures(signup):
     example, _, page = signup
     example["excused_from_turning"].add("jane@example.com")
+    page.add_init_script("addEventListener('load', () => (sensitive.checked = true))")
     outcome = page.locator("#outcome")
     expect(page.locator("#tries")).to_contain_text("3 tries")
     page.route("**/iadg-check.js*", lambda route: route.abort())
@@ -307,26 +321,128 @@ def test_the_signup_page_gets_past_failures(signup):
     page.get_by_role("button", name="Continue").click()
     expect(page.locator("#tries")).to_have_text("Tries left: 3 of 3.")
     page.get_by_role("button", name="Get my result").click()
-    expect(outcome).to_contain_text("Welcome, jane@example.com")
+    expect(outcome).to_contain_text("Our staff will write to you")
     assert page.evaluate("[events, camera.active]") == [["no_token", "start", "done"], False]
-    assert {name: selfie[:2] for name, selfie in example["accounts"].items()} == {
+    assert not example["accounts"]
+    assert {name: selfie[:2] for name, selfie in example["awaiting_review"].items()} == {
         "jane@example.com": b"\xff\xd8"
     }
 
 
 @pytest.mark.manual
-def test_the_signup_example_with_head_turns(signup, camera_file, encode, monkeypatch):
-    prompts, (_, _, page) = ("turn_right", "turn_left"), signup
-    resting = camera_file.read_bytes()
-    frames = made_heads.turning(prompts, rate=30, rest=2.5, each=4)
-    camera_file.write_bytes(b"".join(encode(frame, "JPEG", quality=95) for frame, _ in frames))
-    monkeypatch.setattr("iadg.server.sessions.check._prompts", lambda _: prompts)
-    page.evaluate(
-        "window.asked = new Set(); addEventListener('iadg-step', (e) => asked.add(e.detail.prompt))"
-    )
+def test_the_colours_fill_the_window_and_every_ending_gives_it_back(embed, model):
+    client, page = embed()
+    screen, stop = page.get_by_role("dialog"), page.get_by_role("button", name="Stop")
+    page.evaluate("document.body.style = 'transform: scale(.8); overflow: hidden; filter: grayscale()'")
+    hide = "(value) => Object.defineProperty(document, 'hidden', { value, configurable: true }) && 0"
+    model.light = (0, 255, 255)
+    for number, end in enumerate(
+        [
+            stop.click,
+            lambda: page.keyboard.press("Escape"),
+            lambda: page.evaluate("socket.close()"),
+            lambda: setattr(model, "last_frame", 0),
+            lambda: setattr(model, "fault", RuntimeError()),
+            lambda: page.evaluate(hide, True),
+            lambda: page.evaluate("check.remove()"),
+        ]
+    ):
+        model.last_frame, model.fault = 10**6, None
+        page.evaluate(hide, False)
+        session = client.post("/v1/sessions", json={"light": number == 0}).json()
+        page.evaluate("(token) => { check.token = token; check.start() }", session["token"])
+        expect(screen).to_have_css("background-color", "rgb(0, 255, 255)")
+        if number == 0:
+            shot = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+            assert {shot.getpixel((x, y)) for x in (0, 319) for y in (0, 567)} == {(0, 255, 255)}
+            for part in (stop, screen.locator("video")):
+                expect(part).to_be_in_viewport(ratio=1)
+        end()
+        page.wait_for_function("!check.shadowRoot.querySelector('dialog')")
+    endings = [event for event in page.evaluate("events") if event != "start"]
+    assert endings == ["cancelled", "cancelled", "connection_lost", "done", "server_fault", "page_hidden"]
+
+
+def test_a_warning_comes_first_and_bunched_colours_flash_no_faster(embed, model):
+    client, page = embed()
+    model.light = (0, 255, 0)
+    page.evaluate("""() => {
+      window.changes = [];
+      addEventListener("iadg-start", () => {
+        window.warning = [performance.now(), check.shadowRoot.querySelector(".prompt").textContent];
+      });
+      const record = () => changes.push(performance.now());
+      new MutationObserver((found) => found.some(({ target }) => target.matches("dialog")) && record())
+        .observe(check.shadowRoot, { subtree: true, attributeFilter: ["style"] });
+    }""")
+    token = client.post("/v1/sessions").json()["token"]
+    page.evaluate("(token) => { check.token = token; check.start() }", token)
+    expect(page.get_by_role("dialog")).to_be_visible()
+    changes = page.evaluate("""async () => {
+      for (let number = 0; changes.length < 14; number++) {
+        const step = { type: "step", hints: [], light: [255 * (number % 2), 255, 255], progress: 0.5 };
+        socket.dispatchEvent(new MessageEvent("message", { data: JSON.stringify(step) }));
+        await new Promise((resolve) => setTimeout(resolve, 10));
+      }
+      return changes;
+    }""")
+    warned_at, warning = page.evaluate("warning")
+    assert "will flash" in warning
+    assert changes[0] - warned_at > 2900
+    assert min(later - first for first, later in zip(changes, changes[6:], strict=False)) > 1000
+
+    model.light, model.hints = None, ("blurred", "light_not_seen")
+    page.wait_for_function("!check.shadowRoot.querySelector('dialog')")
+    model.last_frame = 0
+    expect(page.get_by_role("status")).to_contain_text("finishedMake your screen brighter")
+
+
+@pytest.fixture
+def frame_clock(monkeypatch):
+    """Each message moves the server's clock by 0.1 s, so that a slow machine plays in slow motion."""
+    receive, counts = Connection.receive, Counter()
+
+    async def counted(connection):
+        message = await receive(connection)
+        counts[connection] += 1
+        return message
+
+    monkeypatch.setattr(Connection, "receive", counted)
+    monkeypatch.setattr(Connection, "seconds", property(lambda connection: counts[connection] / 10))
+
+
+def film_the_screen(page):
+    """Makes the camera a canvas. Its head obeys the prompts, and is lit by what the window really shows."""
+    face = find_faces(made_heads.head())[0]
+    files = {yaw: io.BytesIO() for yaw in range(-45, 46, 5)}
+    for yaw, file in files.items():
+        Image.fromarray(made_heads.head(yaw)).save(file, "JPEG", quality=95)
+    poses = {yaw: base64.b64encode(file.getvalue()).decode() for yaw, file in files.items()}
+    page.evaluate((ROOT / "tests/support/relit_camera.js").read_text(), [poses, face.centre, face.side])
+
+
+@pytest.mark.manual
+def test_the_signup_example_with_turns_and_light(signup, frame_clock):
+    example, _, page = signup
+    film_the_screen(page)
     page.keyboard.press("Enter")
-    try:
-        expect(page.locator("#outcome")).to_contain_text("Welcome")
-    finally:
-        camera_file.write_bytes(resting)
-    assert page.evaluate("[...asked]") == [None, *prompts]
+    expect(page.locator("#outcome")).to_contain_text("Welcome", timeout=200_000)
+    assert example["accounts"]["jane@example.com"][:2] == b"\xff\xd8"
+
+
+@pytest.mark.manual
+def test_a_video_file_as_the_camera_opens_no_account(signup, frame_clock):
+    example, _, page = signup
+    example["excused_from_turning"].add("jane@example.com")
+    page.keyboard.press("Enter")
+    expect(page.locator("#outcome")).to_contain_text("Make your screen brighter", timeout=200_000)
+    assert not example["accounts"]
+
+
+@pytest.mark.manual
+def test_our_page_shows_the_measured_response(visit, client, frame_clock):
+    film_the_screen(page := visit(client))
+    page.get_by_label("No head turns").check()
+    page.get_by_role("button", name="Guided check").click()
+    expect(page.locator("#verdict")).to_have_text("Live", timeout=200_000)
+    assert 3 < float(page.locator("#light dd").nth(1).inner_text().rstrip("%")) < 8  # the camera's is 6

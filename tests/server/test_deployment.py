@@ -81,7 +81,7 @@ def matching():
 
 def test_a_sessions_best_frame_matches_its_owner(matching, start, begin, encode, photo):
     frames = [encode(made_heads.head(0, number / 10), "JPEG", quality=92) for number in range(63)]
-    session, link = begin(client := start(), passive=True)
+    session, link = begin(client := start(), passive=True, light=False)
     for frame in cycle(frames):
         link.send(frame)
         if json.loads(link.recv(20))["type"] != "step":

@@ -168,6 +168,7 @@ def test_the_camera_never_leaves_a_stale_verdict(visit, start, model):
 def test_the_guided_check_shows_its_result_and_best_frame(visit, client):
     page = visit(client)
     page.get_by_label("No head turns").check()
+    page.get_by_label("No flashing colours").check()
     page.get_by_role("button", name="Guided check").click()
     expect_verdict(page, "Live")
     expect(page.locator("#source")).to_have_text("The best frame")

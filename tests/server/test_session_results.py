@@ -27,14 +27,11 @@ def test_a_result_and_its_log_line(start, model, begin, frame, caplog, until):
     client.headers = {"Authorization": "Bearer s3cret"}
     session, link = begin(client, turns=5, reference=reference, keep_frames=True)
     steps = [exchange(link, frame) for _ in range(3)]
-    assert 30 < steps[0]["seconds_left"] <= 40
+    assert 45 < steps[0]["seconds_left"] <= 55
 
     result = end_of(client, session)
     assert (result["reference"], result["box"], result["frames"]) == (reference, [10, 5, 30, 30], [])
     assert len(result["prompts"]) == 5
-    assert result["steps"] == [
-        {"name": name, "passed": True} for name in ("face", *result["prompts"], "liveness")
-    ]
     opened, started, ended, expires = (
         datetime.fromisoformat(result[f"{name}_at"]) for name in ("opened", "started", "ended", "expires")
     )
@@ -115,10 +112,11 @@ async def test_the_steps_and_the_reason_of_real_checks(model, monkeypatch, made,
     for seconds in np.arange(frames[-1][1] + 0.25, 10, 0.25).tolist():
         pixels = made_heads.head(0, seconds)
         frames.append((pixels if then == "rests" else np.full_like(pixels, 128), seconds))
-    check = SessionCheck(model, CheckOptions(turns=2), 8)
+    check = SessionCheck(model, CheckOptions(turns=2, light=False), 8)
     result = await check.run(Playback(frames))
     outcome = check.outcome(result)
     assert (reason_label(result), [step.passed for step in outcome.steps]) == (label, passed)
+    assert [step.name for step in outcome.steps] == ["face", "turn_left", "turn_right", "liveness"]
     if label == "passed":
         best = np.asarray(picture(outcome.best_frame))
         assert outcome.box == pytest.approx(model.predict(best).faces[0].box, abs=8)

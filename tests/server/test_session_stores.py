@@ -297,7 +297,7 @@ async def test_sessions_of_the_first_release_go_on_and_those_of_a_later_one_are_
     state = await sessions.read("done")
     assert (state.verdict, state.passive, state.best_frame, state.ended_at) == ("live", True, "a-face", None)
     claim = await sessions.claim(await add("waiting", status="waiting", passive=False))
-    assert claim.record.options.turns == 3
+    assert (claim.record.options.turns, claim.record.options.light, state.light) == (3, False, False)
     # The first release's servers need this field, so they cannot run a session whose options they would drop.
     assert "passive" not in json.loads((await store.get(keys.record_name(claim.token))).text)
 

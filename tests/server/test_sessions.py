@@ -63,11 +63,11 @@ def test_the_browser_gets_steps_and_the_backend_the_result(backend, dial, frame)
     assert (opened.status_code, session["expires_in"]) == (201, 180)
     assert [backend.get(path).json()["status"] for _ in range(2)] == ["waiting"] * 2
     link = dial(backend, origin="https://shop.example", token=session["token"])
-    assert answer(link) == {"type": "ready", "frame_rate": 30, "frame_pixels": 1_000_000}
+    assert answer(link) == {"type": "ready", "frame_rate": 30, "frame_pixels": 1_000_000, "light": True}
     for number in (1, 2):
         step = exchange(link, frame)
-        assert 20 < step.pop("seconds_left") <= 30
-        told = {"prompt": "turn_left", "hints": ["too_far"], "progress": 0.25}
+        assert 35 < step.pop("seconds_left") <= 45
+        told = {"prompt": "turn_left", "hints": ["too_far"], "light": None, "progress": 0.25}
         assert step == {"type": "step", "frame": number, **told}
     assert (backend.get(path).json()["status"], backend.get(path).json()["verdict"]) == ("running", None)
     assert exchange(link, frame) == {"type": "done"}
@@ -86,7 +86,7 @@ def test_the_browser_gets_steps_and_the_backend_the_result(backend, dial, frame)
 
 def test_a_real_passive_check_and_its_time_limit(start, begin, encode):
     client = start()
-    session, link = begin(client, passive=True)
+    session, link = begin(client, passive=True, light=False)
     began, prompts = time.monotonic(), set()
     while (step := exchange(link, encode(made_heads.head(0, time.monotonic() - began), "JPEG")))[
         "type"
@@ -259,7 +259,7 @@ def test_frames_go_with_their_session_and_not_at_a_later_collection(
 ):
     alive = weakref.WeakSet()
     monkeypatch.setattr(
-        brief, "check", lambda prompts, _: alive.add(made := BriefCheck(brief, prompts)) or made
+        brief, "check", lambda prompts, *_: alive.add(made := BriefCheck(brief, prompts)) or made
     )
     gc.disable()
     try:

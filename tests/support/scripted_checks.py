@@ -15,6 +15,8 @@ from iadg.inference import Face, Step
 class BriefCheck:
     """Ends at its model's `last_frame`, so that whatever else comes of a session is the server's doing."""
 
+    light_response, steps = None, ()
+
     def __init__(self, model, prompts):
         self.model, self.times = model, []
         self.prompts = ("turn_left", "turn_right") if prompts is None else prompts
@@ -25,11 +27,14 @@ class BriefCheck:
         if self.model.fault:
             raise self.model.fault
         if len(self.times) < self.model.last_frame:
-            return Step("turn_left", self.model.hints, self.model.progress)
+            return Step("turn_left", self.model.hints, self.model.progress, light=self.model.light)
         result = replace(self.model.failure(""), verdict=self.model.verdict, score=0.9)
         if result.verdict == "live":
             result = replace(result, faces=(Face(Box(10, 5, 30, 30), 0.9, "live"),), best_frame=frame)
         return Step(None, (), 1, result)
+
+    def report_delay(self, seconds):
+        self.model.delays.append(seconds)
 
     def expire(self):
         return Step(None, (), 1, replace(self.model.failure("time ran out"), verdict="no_face"))
@@ -38,9 +43,9 @@ class BriefCheck:
 def with_brief_checks(model, last_frame=3, verdict="live", hints=("too_far",)):
     model.frame_gate, model.fault = threading.Event(), None
     model.last_frame, model.verdict, model.hints = last_frame, verdict, hints
-    model.progress = 0.25
+    model.progress, model.light, model.delays = 0.25, None, []
     model.frame_gate.set()
-    model.check = lambda prompts, seconds: BriefCheck(model, prompts)
+    model.check = lambda prompts, seconds, light: BriefCheck(model, prompts)
     return model
 
 

@@ -57,9 +57,9 @@ def serve(
     token_seconds: Annotated[
         int, typer.Option(min=1, help="How long a session's token may wait to be used.")
     ] = int(ServerLimits.token_seconds),
-    check_seconds: Annotated[int, typer.Option(min=1, help="The time limit of a guided check.")] = int(
-        ServerLimits.check_seconds
-    ),
+    check_seconds: Annotated[
+        int, typer.Option(min=1, help="The time limit of a check. Its colours add half of it.")
+    ] = int(ServerLimits.check_seconds),
     result_seconds: Annotated[
         int, typer.Option(min=1, help="How long a session's result can be read.")
     ] = int(ServerLimits.result_seconds),

@@ -146,18 +146,22 @@ class Model:
         """Starts to follow the people before one camera, for as long as it runs."""
         return Stream(self, face)
 
-    def check(self, prompts: Sequence[str] | None = None, seconds: float = 30.0) -> Check:
+    def check(
+        self, prompts: Sequence[str] | None = None, seconds: float | None = None, light: bool = False
+    ) -> Check:
         """Starts a guided check, which takes one person to one decision.
 
         Args:
             prompts: The turns to ask for, each "turn_left" or "turn_right". None draws three at random, and
                 `()` asks for none.
-            seconds: The time allowed, from the first frame.
+            seconds: The time allowed, from the first frame. By default 30, or 45 with `light`.
+            light: Adds the light challenge, which a recording cannot answer. You must then warn the person,
+                and fill a screen that faces them with each `Step.light`.
 
         Raises:
             UsageError: An argument is wrong.
         """
-        return Check(self, prompts, seconds)
+        return Check(self, prompts, seconds, light)
 
     def score_crops(self, crops: np.ndarray) -> np.ndarray:
         """Scores uint8 RGB crops of shape (N, H, W, 3), which were cut by `info.crop`.

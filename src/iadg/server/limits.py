@@ -29,7 +29,7 @@ class ServerLimits:
     token_seconds: float = 180
     """From opening a session to the start of its check."""
     check_seconds: float = 30
-    """For a check of up to three turns. Each further turn adds a sixth of it."""
+    """For a check of up to three turns. Each further turn adds a sixth of it, and the colours a half."""
     result_seconds: float = 300
     """How long a result can be read."""
     greeting_seconds: float = 5

@@ -11,7 +11,7 @@ _PAGES = {"index.html": "/", "docs.html": "/docs"}
 # Not from `mimetypes`: some Windows registries call scripts plain text, which browsers will not run.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 # The files in static/check, each after those that it imports.
-_COMPONENT_MODULES = ("texts", "camera", "socket", "style", "view", "element")
+_COMPONENT_MODULES = ("texts", "camera", "socket", "style", "view", "light", "element")
 
 
 def page_routes() -> APIRouter:

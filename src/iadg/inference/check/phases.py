@@ -8,12 +8,14 @@ import numpy as np
 from iadg.faces.head import Head
 from iadg.faces.hints import Hint
 from iadg.inference.barring import barring
-from iadg.inference.check.attempt import EVIDENCE_SECONDS, Attempt, Observation
+from iadg.inference.check.attempt import Attempt, Observation
+from iadg.inference.check.light import LightChallenge, LightStep
 from iadg.inference.check.turns import Prompt, Turn
 from iadg.inference.results import Face
-from iadg.inference.temporal.frozen import CHANGE_SECONDS
 
 WRONG_WAY = "the head turned the wrong way"
+FLAT_LIGHT = "the colours were reflected as by glass or a flat picture, and not as by a face in a room"
+LIGHT_NOT_SEEN = "the screen's colours did not show on the face"
 
 # To begin, the head is within these degrees of yaw and pitch for this long.
 _FACING, _SETTLE_SECONDS = (15, 30), 0.3
@@ -21,8 +23,10 @@ _FACING, _SETTLE_SECONDS = (15, 30), 0.3
 _PASSIVE_FACING = (35, 35)
 # After a pause this long, a turn starts again from looking straight.
 _PAUSE_SECONDS = 1.0
-# Without turns, a live verdict needs this many seconds of scores.
-_PASSIVE_SECONDS = 2.0
+# Most people have passed by now. The others are told what would help, while the colours go on.
+_SLOW_LIGHT_SECONDS = 5.0
+# The last colour is out of the frames this long after the measured lag.
+_FADE_SECONDS = 0.25
 
 
 class Opening:
@@ -54,6 +58,10 @@ class Phase(ABC):
     """Its share of the check's progress."""
     spoof_reason: str | None = None
     """Once it is set, the check ends as a spoof."""
+    no_face_reason: str | None = None
+    """Once it is set, the check ends as `no_face`."""
+    needs_good_picture = False
+    """Whether it waits a while for hints to clear, since the check cannot start again after it."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
@@ -62,10 +70,13 @@ class Phase(ABC):
     def update(self, seen: Observation) -> bool:
         """Takes each frame that shows the person alone, and says whether the phase is done."""
 
+    def miss(self, pixels: np.ndarray, seconds: float) -> None:  # noqa: B027
+        """Takes each of the other frames."""
+
     @property
     @abstractmethod
     def progress(self) -> float:
-        """From 0 to `parts`."""
+        """From 0 to `parts`. Its whole number counts the parts that have passed."""
 
     @property
     def prompt(self) -> Prompt | None:
@@ -145,28 +156,94 @@ class Turns(Phase):
         return self._done == len(self._prompts)
 
 
-class End(Phase):
-    """The person looks at the camera until there are enough scores, and the picture is moving."""
+class Light(Phase):
+    """The face is lit by the screen's colours.
+
+    They begin when the check would have passed without them, so they take nothing from its other rules.
+    """
+
+    needs_good_picture = True
 
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
-        self._needed = EVIDENCE_SECONDS if attempt.expects_turns else _PASSIVE_SECONDS
+        self._challenge = LightChallenge()
+        self.step = LightStep(None, 0.0)
+        self._begun_at, self._ended_at, self._now = math.inf, math.inf, 0.0
+        self._is_turned = False
+
+    @property
+    def has_begun(self) -> bool:
+        return self._begun_at < math.inf
+
+    @property
+    def is_unanswered(self) -> bool:
+        return self.has_begun and self.step.outcome in ("undecided", "not_seen")
 
     @property
     def progress(self) -> float:
-        return min(self._attempt.track.scores.seconds / self._needed, 0.9)
+        return 1 if self.step.outcome == "passed" else 0.9 * self.step.progress
+
+    @property
+    def hints(self) -> tuple[Hint, ...]:
+        if not self.is_unanswered:
+            return ()
+        if self._is_turned:
+            return ("turned_away",)
+        return ("light_not_seen",) if self._now - self._begun_at >= _SLOW_LIGHT_SECONDS else ()
+
+    @property
+    def awaited(self) -> str:
+        return LIGHT_NOT_SEEN if self.is_unanswered else super().awaited
 
     def update(self, seen: Observation) -> bool:
-        attempt = self._attempt
-        return (
-            seen.face is not None
-            and attempt.is_frontal(seen.head)
-            and attempt.track.scores.seconds >= self._needed
-            and min(seen.face.score, attempt.best_face.score) >= attempt.threshold
-            and attempt.track.stillness.changed_within(CHANGE_SECONDS)
-        )
+        # A turned head is compared less strictly with the first, so another person's could answer.
+        self._is_turned = not self._attempt.tracker.is_straight(seen.head)
+        if not self.has_begun:
+            if self._is_turned or not self._attempt.looks_live(seen):
+                return False
+            self._begun_at = seen.seconds
+            self._attempt.begin_colours(seen)
+        self._take(seen.pixels, None if self._is_turned else seen.head, seen.seconds)
+        if seen.face is None or not self._has_faded:
+            return False
+        self._attempt.end_colours(seen.frame, seen.face)
+        return True
+
+    def miss(self, pixels: np.ndarray, seconds: float) -> None:
+        if self.has_begun:
+            self._take(pixels, None, seconds)
+
+    def report_delay(self, seconds: float) -> None:
+        self._challenge.report_delay(seconds)
+        if self._ended_at == self._now:
+            self._ended_at += seconds
+
+    @property
+    def _has_faded(self) -> bool:
+        response = self.step.response if self.step.outcome == "passed" else None
+        return response is not None and self._now >= self._ended_at + response.lag + _FADE_SECONDS
+
+    def _take(self, pixels: np.ndarray, head: Head | None, seconds: float) -> None:
+        self._now, self.step = seconds, self._challenge.update(pixels, head, seconds)
+        if self.step.colour is None:
+            self._ended_at = seconds if self._ended_at == math.inf else self._ended_at
+        self.spoof_reason = FLAT_LIGHT if self.step.outcome == "flat" else None
+        self.no_face_reason = LIGHT_NOT_SEEN if self.step.outcome == "not_seen" else None
 
 
-def phases_of(attempt: Attempt, prompts: tuple[Prompt, ...]) -> list[Phase]:
+class End(Phase):
+    """The person looks at the camera until there are enough scores, and the picture is moving."""
+
+    needs_good_picture = True
+
+    @property
+    def progress(self) -> float:
+        return min(self._attempt.track.scores.seconds / self._attempt.needed_seconds, 0.9)
+
+    def update(self, seen: Observation) -> bool:
+        return self._attempt.looks_live(seen)
+
+
+def phases_of(attempt: Attempt, prompts: tuple[Prompt, ...], light: Light | None) -> list[Phase]:
     """What follows the opening, in order."""
-    return [*([Turns(attempt, prompts)] if prompts else []), End(attempt)]
+    return [*([Turns(attempt, prompts)] if prompts else []), *([light] if light else []), End(attempt)]

@@ -3,15 +3,23 @@
 import asyncio
 import base64
 import io
-import math
 
 import numpy as np
 from PIL import Image
 
-from iadg.inference import Model, Result
+from iadg.inference import Model, Result, Step
 from iadg.inference.check import draw_prompts
+from iadg.inference.check.check import LIGHT_TIME_SHARE
 from iadg.media import read_picture
-from iadg.server.sessions.schema import KEPT_FRAMES, USUAL_TURNS, CheckOptions, CheckStep, KeptFrame, Outcome
+from iadg.server.sessions.schema import (
+    KEPT_FRAMES,
+    USUAL_TURNS,
+    CheckOptions,
+    CheckStep,
+    KeptFrame,
+    MeasuredLight,
+    Outcome,
+)
 from iadg.server.sockets.connection import Connection, ReceivedFrame
 
 _JPEG_QUALITY = 95
@@ -19,15 +27,24 @@ _KEPT_SIDE = 640
 
 
 class SessionCheck:
-    """The browser is told the current step, and nothing of the last one, which holds the result."""
+    """The browser is told the current step, and never the result."""
 
     def __init__(self, model: Model, options: CheckOptions, seconds: float) -> None:
-        self._seconds = seconds * (1 + max(options.turns - USUAL_TURNS, 0) / 6)
-        self._check = model.check(_prompts(options.turns), self._seconds)
+        self._seconds = seconds * (
+            1 + max(options.turns - USUAL_TURNS, 0) / 6 + LIGHT_TIME_SHARE * options.light
+        )
+        self._check = model.check(_prompts(options.turns), self._seconds, options.light)
         self._samples = _FrameSamples() if options.keep_frames else None
-        self._progress = 0.0
+        self._frame_number = 0
 
     async def run(self, connection: Connection) -> Result:
+        result = (await self._last_step(connection)).result
+        assert result is not None
+        if "light_not_seen" in result.hints:  # only the person can mend this, so they are told
+            await self._send(connection, Step(None, ("light_not_seen",), 1.0))
+        return result
+
+    async def _last_step(self, connection: Connection) -> Step:
         # The check counts from its first frame, which a client could put off. This counts from `ready`.
         while (seconds_left := self._seconds - connection.seconds) > 0:
             try:
@@ -36,43 +53,37 @@ class SessionCheck:
             except TimeoutError:
                 continue  # the connection's clock may have stood still meanwhile
             step = await connection.judge(frame, self._check.update)
+            self._frame_number = frame.number
             if self._samples:
                 self._samples.add(frame)
             if step.result is not None:
-                return step.result
-            self._progress = step.progress
-            await connection.send(
-                "step",
-                frame=frame.number,
-                prompt=step.prompt,
-                hints=step.hints,
-                progress=round(step.progress, 2),
-                seconds_left=round(max(self._seconds - connection.seconds, 0), 1),
-            )
-        result = self._check.expire().result
-        assert result is not None
-        return result
+                return step
+            # The time for which the frame waited here must not count as the lag of the person's camera.
+            self._check.report_delay(connection.seconds - frame.seconds)
+            await self._send(connection, step)
+        return self._check.expire()
 
     def outcome(self, end: Result | str) -> Outcome:
         """From the check's result, or the code that cut it short. It encodes JPEGs, so run it in a thread."""
         outcome = Outcome.failure(end) if isinstance(end, str) else _outcome_of(end)
-        is_live = outcome.verdict == "live"
-        outcome.prompts, outcome.steps = list(self._check.prompts), self._steps(is_live)
-        if self._samples and not is_live:
+        outcome.prompts = list(self._check.prompts)
+        outcome.steps = [CheckStep(name=name, passed=passed) for name, passed in self._check.steps]
+        if response := self._check.light_response:
+            outcome.light_response = MeasuredLight.model_validate(response, from_attributes=True)
+        if self._samples and outcome.verdict != "live":
             outcome.frames = self._samples.encoded()
         return outcome
 
-    def _steps(self, is_live: bool) -> list[CheckStep]:
-        prompts = self._check.prompts
-        # Progress has one part for each turn and one for the scores, and a part is 0.9 at most until it is
-        # complete. So this never counts a turn that was not made.
-        turns_made = math.floor(self._progress * (len(prompts) + 1) - 0.9 + 1e-6)
-        passed = [
-            ("face", self._progress > 0),
-            *((prompt, number < turns_made) for number, prompt in enumerate(prompts)),
-            ("liveness", False),
-        ]
-        return [CheckStep(name=name, passed=is_live or has_passed) for name, has_passed in passed]
+    async def _send(self, connection: Connection, step: Step) -> None:
+        await connection.send(
+            "step",
+            frame=self._frame_number,
+            prompt=step.prompt,
+            hints=step.hints,
+            light=step.light,
+            progress=round(step.progress, 2),
+            seconds_left=round(max(self._seconds - connection.seconds, 0), 1),
+        )
 
 
 class _FrameSamples:

@@ -207,6 +207,7 @@ class Sessions:
         return SessionState(
             status=record.status,
             passive=record.options.turns == 0,
+            light=record.options.light,
             reference=record.reference and self._keys.decrypt(record.reference, token),
             opened_at=record.opened_at,
             started_at=record.started_at,

@@ -42,7 +42,7 @@ class Record(BaseModel):
     def parse(text: str) -> Record:
         fields = json.loads(text)
         if "version" not in fields:
-            fields["options"] = {"turns": 0 if fields["passive"] else USUAL_TURNS}
+            fields["options"] = {"turns": 0 if fields["passive"] else USUAL_TURNS, "light": False}
         try:
             return Record.model_validate(fields)
         except ValidationError:  # a later version, or an option that this server could not honour

@@ -1,6 +1,7 @@
 """The end of a session, in the log and in the metrics."""
 
 from iadg.inference import Result
+from iadg.inference.check.phases import FLAT_LIGHT, WRONG_WAY
 from iadg.server.logs import log_event
 from iadg.server.metrics import Metrics
 from iadg.server.sessions.schema import SessionState
@@ -14,8 +15,10 @@ def reason_label(result: Result) -> str:
             return "passed"
         case "spoof" if "frozen" in result.hints:
             return "frozen"
+        case "spoof" if reason == FLAT_LIGHT:
+            return "flat_light"
         case "spoof":
-            return "wrong_turn" if "wrong way" in reason else "low_score"
+            return "wrong_turn" if reason == WRONG_WAY else "low_score"
         case "no_face" if "light_not_seen" in result.hints:
             return "light_not_seen"
         case "no_face":

@@ -97,11 +97,14 @@ def browser_route(
             await run_check(connection, await sessions.claim(greeting.token))
 
     async def run_check(connection: Connection, claim: Claim) -> None:
-        check = SessionCheck(model, claim.record.options, limits.check_seconds)
+        options = claim.record.options
+        check = SessionCheck(model, options, limits.check_seconds)
         end: Result | str
         try:
             with faults_as_session_errors(metrics):
-                end = await connection.run(check.run(connection), sessions.keep_running(claim))
+                end = await connection.run(
+                    check.run(connection), sessions.keep_running(claim), light=options.light
+                )
         except SessionError as error:
             end = error.code
         outcome = await asyncio.to_thread(check.outcome, end)

@@ -21,6 +21,11 @@ class CheckOptions(FromClient):
     turns: int = Field(
         default=USUAL_TURNS, ge=0, le=MAX_TURNS, description=f"Head turns to ask for, from 0 to {MAX_TURNS}."
     )
+    light: bool = Field(
+        default=True,
+        description="Show random colours, which must light the face. Without them a replay can get in, so "
+        "turn them off only for a person who is sensitive to light, or for a client that draws none.",
+    )
     keep_frames: bool = Field(
         default=False, description=f"Keep up to {KEPT_FRAMES} frames of a check that is not `live`."
     )
@@ -28,7 +33,8 @@ class CheckOptions(FromClient):
 
 class SessionOptions(CheckOptions):
     passive: bool = Field(
-        default=False, description="Ask for no head turns, whatever `turns` is: not everyone can make them."
+        default=False,
+        description="Ask for no head turns, whatever `turns` is: not everyone can make them. `light` stays.",
     )
     reference: str | None = Field(
         default=None,
@@ -57,8 +63,22 @@ class OpenedSession(BaseModel):
 class CheckStep(BaseModel):
     """One part of a check."""
 
-    name: str = Field(description="`face`, then `turn_left` or `turn_right` for each turn, then `liveness`.")
+    name: str = Field(
+        description="`face`, `turn_left` or `turn_right` for each turn, `light` if it was on, and `liveness`."
+    )
     passed: bool = Field(description="False too for a step that the check never came to.")
+
+
+class MeasuredLight(BaseModel):
+    """How the frames followed the colours. While `odds` is low, the rest is mostly noise."""
+
+    odds: float = Field(description="The evidence that they did. A pass needs 10,000.")
+    lag: float = Field(description="Seconds from sending a colour to receiving frames that have it.")
+    face: float = Field(
+        description="The share by which the face's pixel values follow the screen: 0.02 is 2%."
+    )
+    room: float = Field(description="The same for the room, which must get less.")
+    evenness: float = Field(description="About 0 for skin, and 1 for glass. A pass needs less than 0.5.")
 
 
 class KeptFrame(BaseModel):
@@ -82,6 +102,9 @@ class Outcome(BaseModel):
     hints: list[str] = Field(default=[], description="What the person could change for another try.")
     prompts: list[str] = Field(default=[], description="The turns that the server chose, in order.")
     steps: list[CheckStep] = Field(default=[], description="The parts of the check, and which passed.")
+    light_response: MeasuredLight | None = Field(
+        default=None, description="Null unless colours were measured."
+    )
     model: str | None = Field(default=None, description="The SHA-256 of the model file.")
     best_frame: str | None = Field(
         default=None, description="The best frontal frame, for face matching: a JPEG in base64, not mirrored."
@@ -99,6 +122,7 @@ class Outcome(BaseModel):
 class _Progress(BaseModel):
     status: Status = Field(description="`done` if the check came to its end, whatever the verdict.")
     passive: bool = Field(description="Whether the session was opened without head turns.")
+    light: bool = Field(description="Whether the session was opened with the light challenge.")
     reference: str | None = Field(default=None, description="As it was given when the session was opened.")
     opened_at: datetime | None = Field(default=None, description="When the backend opened it, in UTC.")
     started_at: datetime | None = Field(default=None, description="When the browser's token was accepted.")

@@ -48,10 +48,15 @@ class Connection:
         """Since the `ready` message, without the time that the server kept the client waiting."""
         return self._clock.read()
 
-    async def run[T](self, work: Coroutine[Any, Any, T], *guards: Coroutine[Any, Any, NoReturn]) -> T:
-        """Receives frames during `work`. A bad frame, silence, a closed socket or a guard's error ends it."""
+    async def run[T](
+        self, work: Coroutine[Any, Any, T], *guards: Coroutine[Any, Any, NoReturn], **ready: object
+    ) -> T:
+        """Receives frames during `work`. A bad frame, silence, a closed socket or a guard's error ends it.
+
+        `ready` holds further fields for the message of that name.
+        """
         self._clock, self.has_started = ClientClock(), True
-        jobs = (self._receive_frames(), self._watch_for_silence(), *guards, work)
+        jobs = (self._receive_frames(ready), self._watch_for_silence(), *guards, work)
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -95,9 +100,11 @@ class Connection:
             await asyncio.sleep(TICK_SECONDS)
         raise SessionError("stalled")
 
-    async def _receive_frames(self) -> NoReturn:
+    async def _receive_frames(self, ready: dict[str, object]) -> NoReturn:
         limits, number = self._limits, 0
-        await self.send("ready", frame_rate=limits.frame_rate, frame_pixels=limits.frame_megapixels * 10**6)
+        await self.send(
+            "ready", frame_rate=limits.frame_rate, frame_pixels=limits.frame_megapixels * 10**6, **ready
+        )
         rate_limit = _RateLimit(limits.frame_rate)
         while True:
             jpeg = (await self.receive()).get("bytes") or b""

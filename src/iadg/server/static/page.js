@@ -66,7 +66,7 @@ function startGuidedCheck() {
 
   check.getToken = async () => {
     showResult(prompting);
-    session = await openSession({ passive: byId("passive").checked });
+    session = await openSession({ passive: byId("passive").checked, light: !byId("no-light").checked });
     return session.token;
   };
   async function showOutcome() {

@@ -64,7 +64,9 @@ function explain(verdict, faceCount) {
 }
 
 /** Replaces everything that the last result left on screen. */
-export function showResult({ verdict, reason, warning, score = null, threshold: used = threshold, faces = [], hints = [] }) {
+export function showResult(result) {
+  const { verdict, reason, warning, score = null, threshold: used = threshold, faces = [], hints = [] } = result;
+  showLightResponse(result.light_response);
   if (reason === NEEDS_KEY.reason) byId("key-form").hidden = false;
   showThreshold(used, score);
   byId("result").dataset.verdict = verdict;
@@ -75,6 +77,21 @@ export function showResult({ verdict, reason, warning, score = null, threshold: 
   byId("gauge-fill").style.width = percent(score ?? 0);
   byId("boxes").replaceChildren(...(frame ? faces.map(faceBox) : []));
   byId("faces").replaceChildren(...(faces.length > 1 ? faces.map(faceRow) : []));
+}
+
+function showLightResponse(response) {
+  byId("light").hidden = !response;
+  if (!response) return;
+  const { face, room, lag, evenness, odds } = response;
+  const rows = [
+    ["Evidence", "A pass needs 10,000. Far below that, the rest is noise.", Math.floor(odds).toLocaleString("en")],
+    ["Face", "2% or more passes quickly.", `${(100 * face).toFixed(1)}%`],
+    ["Room", "It must get less than the face.", `${(100 * room).toFixed(1)}%`],
+    ["Evenness", "Skin is about 0, and glass 1.", evenness.toFixed(2)],
+    ["Lag", "Up to 0.8 s is allowed.", `${lag.toFixed(2)} s`],
+  ];
+  const row = ([name, help, value]) => element("div", element("dt", name, element("small", help)), element("dd", value));
+  byId("light-figures").replaceChildren(...rows.map(row));
 }
 
 function showAdvice(lines) {

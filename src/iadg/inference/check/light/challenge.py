@@ -58,6 +58,9 @@ class LightChallenge:
         self._times: list[float] = []
         self._readings: list[np.ndarray] = []
         self._changed_at: list[float] = []
+        # The pace follows when colours were chosen, and the evidence when they were shown.
+        self._shown_at: list[float] = []
+        self._is_colour_new = False
         self._colours: list[int] = []
 
     def update(self, pixels: np.ndarray, head: Head | None, seconds: float) -> LightStep:
@@ -80,20 +83,27 @@ class LightChallenge:
         now = seconds - self._start
         if self._step.outcome != "undecided" or now - self._now < _SOONEST_FRAME:
             return self._step
-        self._now = now
+        self._now, self._is_colour_new = now, False
         if head is not None:
             self._readings.append(self._meter.read(pixels, head))
             self._times.append(now)
         # The end waits for its turn too, since going back to the page is one more change of colour.
         if is_change_due(self._changed_at, now):
             self._changed_at.append(now)
-            self._step = self._next_step()
+            self._shown_at.append(max([now, *self._shown_at[-1:]]))
+            self._step, self._is_colour_new = self._next_step(), True
         return self._step
+
+    def report_delay(self, seconds: float) -> None:
+        """Says that the latest step was shown this long after its frame. The lag then counts from there."""
+        if self._is_colour_new:
+            self._shown_at[-1] = max(self._shown_at[-1], self._now + seconds)
+        self._is_colour_new = False
 
     def _next_step(self) -> LightStep:
         times, readings = np.array(self._times), np.reshape(self._readings, (-1, *READING_SHAPE))
         for band in self._bands:
-            band.settle(times, readings, self._changed_at, self._colours)
+            band.settle(times, readings, [*self._shown_at[:-1], self._now], self._colours)
         best = max(self._bands, key=lambda band: band.odds)
         response = best.response(self._colours)
         outcome = _outcome(response, is_over=self._now >= LONGEST_SECONDS)

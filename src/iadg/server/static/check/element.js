@@ -1,5 +1,6 @@
 // The element: what a page can set and listen to, and the course of one check.
 import { isBrowserSupported, listCameras, openCamera } from "./camera.js";
+import { LightScreen } from "./light.js";
 import { sendFrames, waitForTurn } from "./socket.js";
 import { Problem, TEXTS, textFor } from "./texts.js";
 import { View } from "./view.js";
@@ -11,6 +12,7 @@ export class IadgCheck extends HTMLElement {
   static observedAttributes = ["token"];
 
   #view = new View(this.attachShadow({ mode: "open" }));
+  #light = new LightScreen(this.shadowRoot, this.#view.video, () => this.cancel());
   #texts = TEXTS;
   #text = (code) => String(textFor(code, this.#texts));
   #shown;
@@ -18,6 +20,7 @@ export class IadgCheck extends HTMLElement {
   #cameraUse = null; // aborts the use of the camera that is open
   #spentToken = null;
   #hintSince = 0;
+  #needsMoreLight = false;
 
   constructor() {
     super();
@@ -144,10 +147,13 @@ export class IadgCheck extends HTMLElement {
     const server = this.getAttribute("server")?.replace(/\/?$/, "/");
     const url = new URL("v1/check", server ? new URL(server, document.baseURI) : new URL("..", import.meta.url));
     const onMessage = (message) => {
+      if (signal.aborted) return;
       if (message.type === "step") this.#step(message);
       if (message.type !== "ready") return;
       this.#spentToken = token;
-      this.#show({ state: "running", prompt: "look" });
+      this.#needsMoreLight = false;
+      if (message.light) this.#show({ state: "running", prompt: "light_warning", notes: ["light_warning_note"] });
+      else this.#show({ state: "running", prompt: "look" });
       this.#emit("start");
     };
     const onBusy = () => {
@@ -158,7 +164,7 @@ export class IadgCheck extends HTMLElement {
     return waitForTurn(() => sendFrames(url, { token }, this.#view.video, signal, onMessage), onBusy);
   }
 
-  #step({ prompt, hints, progress, seconds_left }) {
+  #step({ prompt, hints, light = null, progress, seconds_left }) {
     let { notes = [] } = this.#shown;
     const asked = prompt ?? "look";
     if (asked !== this.#shown.prompt || performance.now() - this.#hintSince > HINT_READING_MS) {
@@ -167,17 +173,21 @@ export class IadgCheck extends HTMLElement {
       notes = hint ? [hint] : [];
     }
     this.#show({ state: "running", prompt: asked, notes, progress, secondsLeft: seconds_left });
-    this.#emit("step", { prompt, hints, progress, seconds_left });
+    this.#light.show(light);
+    this.#needsMoreLight = hints.includes("light_not_seen");
+    this.#emit("step", { prompt, hints, light, progress, seconds_left });
   }
 
   /** Every run ends here, once, whatever ended it. */
   #end(run, error) {
     if (this.#run !== run) return;
     this.#run = null;
+    this.#light.close();
     run.abort();
     this.#cameraUse?.abort();
     if (!error) {
-      this.#show({ state: "done", prompt: "done", notes: ["done_note"], progress: 1 });
+      const notes = [this.#needsMoreLight ? "light_not_seen" : "done_note"];
+      this.#show({ state: "done", prompt: "done", notes, progress: 1 });
       return this.#emit("done");
     }
     const problem = error instanceof Problem ? error : new Problem("other", error.message);
@@ -195,6 +205,7 @@ export class IadgCheck extends HTMLElement {
     const hasToken = Boolean(this.getToken || (this.token && this.token !== this.#spentToken));
     this.#shown = shown;
     this.#view.show(shown, this.#text, hasToken && isBrowserSupported());
+    this.#light.setWords(shown.notes ?? [], this.#text);
   }
 
   #emit(name, detail = {}) {

@@ -4,6 +4,7 @@ import { Problem } from "./texts.js";
 
 const FRAME_RATE = 10;
 const FRAME_PIXELS = 1280 * 720;
+const WARNING_MS = 3000; // to read the warning about the colours, and to cancel
 const UNANSWERED_FRAMES = 3; // enough to fill a slow round trip, and too few to queue up
 const CLOSE_CODES = { 1009: "frame_too_large", 1012: "server_stopped" };
 
@@ -43,10 +44,10 @@ export function sendFrames(url, greeting, video, signal, onMessage) {
   let [ticksWithoutPicture, ticksWithoutAnswer, hiddenAt] = [0, 0, null];
   let ticker;
 
-  async function keepSending({ frame_rate, frame_pixels }) {
+  async function keepSending({ frame_rate, frame_pixels, light }) {
     const canvas = document.createElement("canvas");
     const interval = 1000 / Math.min(FRAME_RATE, frame_rate);
-    for (let due = 0; socket.readyState === WebSocket.OPEN; ) {
+    for (let due = light ? performance.now() + WARNING_MS : 0; socket.readyState === WebSocket.OPEN; ) {
       await nextPicture(video);
       ticksWithoutPicture = 0;
       if (performance.now() < due || sent - answered >= UNANSWERED_FRAMES) continue;

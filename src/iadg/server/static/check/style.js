@@ -42,6 +42,21 @@ export const STYLE = `
     background: Canvas; color: CanvasText; font: inherit; font-size: .9em; text-overflow: ellipsis;
   }
   :is(button, select):focus-visible { outline: 3px solid CanvasText; outline-offset: 2px; }
+  /* Little is drawn over the colour, since all of the window's light is needed. */
+  .light {
+    position: fixed; inset: 0; width: 100vw; height: 100%; max-width: none; max-height: none; padding: .5rem; border: 0;
+    display: flex; flex-direction: column; align-items: center; justify-content: space-between; gap: .5rem;
+    overflow: hidden; visibility: visible; pointer-events: auto; touch-action: pinch-zoom; forced-color-adjust: none;
+  }
+  .light::backdrop { background: none; }
+  .light video { position: static; width: 26vmin; height: 26vmin; min-height: 0; border-radius: 50%; background: #1a1e33; }
+  .light .card {
+    display: flex; align-items: center; gap: .8em; max-width: min(100%, 30rem); padding: .5em .5em .5em .9em;
+    border-radius: 1rem; background: #1a1e33; color: #fff; font-size: .9em; text-align: start; overflow-wrap: anywhere;
+  }
+  .light .prompt { font-size: 1em; }
+  .light .note:empty { margin: 0; }
+  .light button { flex: none; width: auto; max-width: 50%; background: #fff; color: #1a1e33; outline-color: #fff; }
   /* A phone held sideways has room beside the picture, and none below it. */
   @media (orientation: landscape) and (max-height: 30rem) {
     :host { max-width: 40rem; }

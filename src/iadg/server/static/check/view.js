@@ -2,7 +2,7 @@
 import { isBrowserSupported } from "./camera.js";
 import { SHAPES, STYLE } from "./style.js";
 
-function build(tag, attributes, ...children) {
+export function build(tag, attributes, ...children) {
   const drawn = tag === "svg" || tag === "path";
   const built = drawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) built.setAttribute(name, value);
@@ -10,7 +10,7 @@ function build(tag, attributes, ...children) {
   return built;
 }
 
-function setText(element, text) {
+export function setText(element, text) {
   // Rewriting the same words would have a screen reader repeat them at every frame.
   if (element.textContent !== text) element.textContent = text;
 }
