@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from iadg.inference.check.light.colours import CHANCES, CHANGES, FIRST_CHANCES
-from iadg.inference.check.light.meter import STEADY_FACE, STEADY_LEAD
+from iadg.inference.check.light.meter import FACE, LEAD, STEADY_FACE, STEADY_LEAD
 from iadg.inference.check.light.response import LightResponse, fit_response
 from iadg.inference.check.light.timing import LAG_BANDS, measured_changes
 
@@ -21,7 +21,8 @@ _SWINGS = np.repeat(0.004 * 2.0 ** np.arange(8), 2)
 _NOISES = _SWINGS * np.tile([0.3, 0.7], 8)
 _EXPECTED = _SWINGS[:, None, None] * CHANGES.reshape(-1, 2)
 # The face alone serves where the room is noisy or lit too, and its lead where white balance is quick.
-_WATCHED = [STEADY_FACE, STEADY_LEAD]
+# Strong colours change brightness more than movement does, so steadying would take their own effect out.
+_WATCHED = np.where(_SWINGS > 0.1, [[FACE], [LEAD]], [[STEADY_FACE], [STEADY_LEAD]])
 # Of Student's t, whose long tails keep one bad frame from ruining a bettor.
 _FREEDOM = 4
 
@@ -34,9 +35,9 @@ STAKES = _SHARES / _SHARES.sum() / len(LAG_BANDS)
 def likelihoods(measured: np.ndarray) -> np.ndarray:
     """How well each pair of colours explains some `measured_changes`, for each bettor. All are above 0."""
     watched = measured[:, :, _WATCHED]
-    misses = np.tensordot(-2 * watched, _EXPECTED, (-1, -1))
+    misses = np.einsum("...sc,spc->...sp", -2 * watched, _EXPECTED)
     misses += (_EXPECTED**2).sum(-1)
-    misses += (watched**2).sum(-1)[..., None, None]
+    misses += (watched**2).sum(-1)[..., None]
     density = 1 / (1 + misses / (_FREEDOM * _NOISES[:, None] ** 2))
     density *= density * density
     density[np.isnan(watched[..., 0])] = 1
