@@ -20,6 +20,9 @@ _SURE, _SURE_CLOSE_UP = 0.82, 0.88
 _SURE_TOGETHER, _PRESENCE_WEIGHT = 1.25, 0.05
 # The second look must be this confident for the mesh to be asked.
 _PLAUSIBLE, _LIKELY = 0.5, 0.72
+# A face on a screen is often too blurred for the mesh. Furniture can seem as likely a face, but seldom has
+# the hue of skin. These are the second look's confidence, the mesh's log odds, and red over green.
+_BLURRED_CONFIDENCE, _BLURRED_PRESENCE, _SKIN_REDNESS = 0.75, -3.5, 1.2
 _CLOSE_CALL = 0.1
 _OVERSIZED = 1.4
 
@@ -47,7 +50,8 @@ def confirmed(frame: np.ndarray, first: Candidate, rough: bool, known: list[Box]
     face = _right_way_up([first, *looks], presence)
     if not sure and presence(face) <= MIN_PRESENCE:
         together = first.confidence + second.confidence + _PRESENCE_WEIGHT * presence(face)
-        if rough or known or together < _SURE_TOGETHER:
+        counts_alone = not (rough or known) and together >= _SURE_TOGETHER
+        if not counts_alone and (on_a_face or not _is_blurred_face(frame, second, presence(face))):
             return None
     # The short-range detector draws a face that is too far for it unsurely, and much too large.
     oversized = first.confidence < _SURE and first.box.side > _OVERSIZED * second.box.side
@@ -62,6 +66,13 @@ def confirmed(frame: np.ndarray, first: Candidate, rough: bool, known: list[Box]
 
 def is_turned(face: Candidate) -> bool:
     return abs(face.roll) > _MAX_ROLL
+
+
+def _is_blurred_face(frame: np.ndarray, look: Candidate, presence: float) -> bool:
+    if look.confidence < _BLURRED_CONFIDENCE or presence < _BLURRED_PRESENCE or is_turned(look):
+        return False
+    red, green, blue = np.median(frame[window(frame.shape, look.box, 0.6)], (0, 1))
+    return bool(red > _SKIN_REDNESS * green and green > blue)
 
 
 def _confidence(look: Candidate) -> float:

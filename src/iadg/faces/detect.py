@@ -9,7 +9,7 @@ from iadg.faces.blazeface import FAINT, FULL_RANGE, SHORT_RANGE, Candidate
 from iadg.faces.closeup import confirmed
 from iadg.faces.crops import Box
 from iadg.faces.resample import averaged, halved
-from iadg.faces.tiles import SAFE_SIDE, tile_candidates
+from iadg.faces.tiles import SAFE_SIDE, corner_candidates, tile_candidates
 
 MIN_FACE_SIDE = 48
 # Leaves a border around a face that fills the picture.
@@ -24,6 +24,7 @@ _ROUGH_SHARE = 0.8
 _CLEARLY_LARGER = 1.3
 # With `most`, candidates that turn out to be no face must not cost without limit either.
 _TRIES_PER_FACE = 4
+_TALLEST_WITHOUT_BLIND_CORNER = 480
 
 
 def find_faces(frame: np.ndarray, distant: bool = True) -> list[Box]:
@@ -73,12 +74,26 @@ def search(frame: np.ndarray, everyone: bool, most: int | None = None) -> list[C
         faces.add(tile_candidates(averaged(frame, step), step), SAFE_SIDE * step)
         faces.add_rough(worth_confirming(faces.faint))
         covered = SAFE_SIDE * step
+    if everyone and _has_blind_corner(shape) and faces.smallest_kept < MIN_FACE_SIDE:
+        faces.faint.clear()
+        faces.add(corner_candidates(frame, _FIRST_STEP), SAFE_SIDE * _FIRST_STEP)
+        faces.add_rough(worth_confirming(faces.faint))
     return sorted(faces.found, key=lambda face: -face.box.side)[:most]
 
 
 def reduced_copy(frame: np.ndarray) -> np.ndarray:
     """The frame, halved as far as a look at all of it allows."""
     return halved(frame, *FULL_RANGE.fitted(frame.shape))
+
+
+def needs_tiles(shape: tuple[int, ...]) -> bool:
+    """Whether a frame is so large that a search for everyone costs several looks."""
+    return bool(_steps(shape))
+
+
+def _has_blind_corner(shape: tuple[int, ...]) -> bool:
+    """Whether one look misses small faces at the bottom right, and no tile makes up for it."""
+    return shape[0] > max(shape[1], _TALLEST_WITHOUT_BLIND_CORNER) and not needs_tiles(shape)
 
 
 def _smallest_in_one_look(shape: tuple[int, ...]) -> float:

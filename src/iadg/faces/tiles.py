@@ -12,6 +12,7 @@ import numpy as np
 from iadg.faces.blazeface import FULL_RANGE, Candidate
 from iadg.faces.crops import Box
 from iadg.faces.networks import EDGE_MULTIPLE, detector
+from iadg.faces.resample import averaged
 
 # In pixels of the detector's input: it misses few faces this wide, and half of those that are half as wide.
 SAFE_SIDE = 14.4
@@ -21,6 +22,7 @@ _MAX_TILE = 768
 _OVERLAP = 80
 # The detector misses faces this near the bottom right corner of its input.
 _BLIND_CORNER = 16
+_CORNER_ROWS, _CORNER_COLUMNS = 64, 56
 
 
 def tile_candidates(pixels: np.ndarray, step: int) -> Iterator[Candidate]:
@@ -37,6 +39,13 @@ def tile_candidates(pixels: np.ndarray, step: int) -> Iterator[Candidate]:
         for found in FULL_RANGE.decoded(outputs, tile.shape, picture, (height * step, width * step)):
             if found.box.side < 2 * _OVERLAP * step:
                 yield found
+
+
+def corner_candidates(frame: np.ndarray, step: int) -> Iterator[Candidate]:
+    """Those in one small tile at the frame's bottom right, which is reduced by `step`."""
+    corner = frame[-_CORNER_ROWS * step :, -_CORNER_COLUMNS * step :]
+    up, left = (part - whole for part, whole in zip(corner.shape[:2], frame.shape[:2], strict=True))
+    return (found.placed(left, up, 1, 1) for found in tile_candidates(averaged(corner, step), step))
 
 
 def _spans(length: int) -> tuple[int, range]:
