@@ -222,6 +222,25 @@ def test_live_lapses_while_a_source_is_silent(watch, live, monkeypatch):
     assert (lines[2]["seconds"], lines[3]["seconds"] >= 4.2) == (3.0, True)
 
 
+@pytest.mark.parametrize(
+    ("ending", "status", "last"),
+    [("breaks off", 1, "stalled"), ("falls silent", 0, "stalled"), ("is slow", 0, "changed")],
+)
+def test_live_is_the_last_word_only_of_a_running_source(watch, live, monkeypatch, ending, status, last):
+    def feed(_):
+        yield from (Frame(n, n / 10, pixels) for n, pixels in enumerate(live[:15]))
+        if ending == "breaks off":
+            raise MediaError("the recording broke off")
+        yield from (feeds.Silence(seconds) for seconds in (1.5, 1.7))
+        if ending == "is slow":
+            yield Frame(15, 1.8, live[15])
+        yield from (feeds.Silence(2 + n / 10) for n in itertools.count())
+
+    monkeypatch.setattr(feeds, "feed", feed)
+    result = watch("0", "--json", "--seconds", 1.6)
+    assert (result.exit_code, events(result)[1][2], events(result)[-1][1]) == (status, "live", last)
+
+
 @contextmanager
 def running(command, **options):
     with subprocess.Popen(command, **options) as process:

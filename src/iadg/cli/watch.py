@@ -1,8 +1,8 @@
 """`iadg watch`."""
 
 import json
+import math
 from contextlib import closing
-from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -56,7 +56,7 @@ def watch(
     with closing(feed(source)) as frames:
         stream = load(model, precision.value, threshold=threshold, room=room).stream(face.value)
         load_face_networks()  # before frames start to wait
-        for change in changes(stream, takewhile(lambda item: not seconds or item.seconds < seconds, frames)):
+        for change in changes(stream, frames, seconds or math.inf):
             print(json.dumps(change.to_dict()) if as_json else _line(change), flush=True)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from iadg.errors import IadgError, UsageError
+from iadg.files import naming_errors
 from iadg.inference.results import Face, Result
 from iadg.media import Frame
 
@@ -80,7 +81,7 @@ def _new_file(path: Path) -> Iterator[BinaryIO]:
     """Never replaces a file, and leaves none behind if the writing fails."""
     file = path.open("xb")
     try:
-        with file:
+        with naming_errors(path), file:
             yield file
     except BaseException:
         path.unlink()

@@ -1,5 +1,6 @@
 """The changes of verdict in a feed, as they happen."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -24,21 +25,23 @@ class Change:
         return {"seconds": round(self.seconds, 3), "event": self.event, **self.person.to_dict()}
 
 
-def changes(stream: Stream, feed: Iterable[Frame | Silence]) -> Iterator[Change]:
-    """After each, the last verdict given for every id is still true."""
-    told: dict[int, tuple[Person, float]] = {}
-    latest = 0.0
-    for item in feed:
-        now = item.seconds
-        if isinstance(item, Silence):
-            if now - latest >= STALL_SECONDS:
-                stream.stall()
-                for person, seen in [pair for pair in told.values() if pair[0]]:
-                    told[person.id] = replace(person, verdict="undecided"), seen
-                    yield Change(now, "stalled", told[person.id][0])
-            continue
+def changes(stream: Stream, feed: Iterable[Frame | Silence], seconds: float = math.inf) -> Iterator[Change]:
+    """The changes in a feed's first `seconds`. After each, the last verdict given for every id is still true.
 
-        people, latest = {person.id: person for person in stream.update(item.pixels, now)}, now
+    If the feed raises, whoever was live is first told as `stalled`. If it is silent when the time is up,
+    `live` is not left standing until another frame has shown that the camera still runs.
+    """
+    told: dict[int, tuple[Person, float]] = {}
+    now = latest = 0.0
+
+    def stalled() -> Iterator[Change]:
+        stream.stall()
+        for person, seen in [pair for pair in told.values() if pair[0]]:
+            told[person.id] = replace(person, verdict="undecided"), seen
+            yield Change(now, "stalled", told[person.id][0])
+
+    def seen_in(frame: Frame) -> Iterator[Change]:
+        people = {person.id: person for person in stream.update(frame.pixels, now)}
         # A newcomer may stand where someone was, who must not seem to be there still.
         patience = 0 if people.keys() - told.keys() else _LEFT_SECONDS
         for person, seen in list(told.values()):
@@ -52,3 +55,21 @@ def changes(stream: Stream, feed: Iterable[Frame | Silence]) -> Iterator[Change]
                 yield Change(now, "entered" if before is None else "changed", person)
         if stream.error:
             raise IadgError(stream.error)
+
+    try:
+        for item in feed:
+            now = item.seconds
+            if isinstance(item, Silence):
+                if now - latest >= STALL_SECONDS:
+                    yield from stalled()
+                if now >= seconds and not any(person for person, _ in told.values()):
+                    return
+            elif now >= seconds:
+                yield from stalled() if now - latest >= STALL_SECONDS else ()
+                return
+            else:
+                latest = now
+                yield from seen_in(item)
+    except Exception:
+        yield from stalled()
+        raise
