@@ -1,7 +1,7 @@
 """A stream on one core: 720p at 30 frames a second, every frame handed in.
 
 The scenes are made from scikit-image's public-domain portrait, with sensor noise. Decoding is left out.
-The portraits are pasted in, so either verdict may be given.
+The portraits are pasted in, so the threshold is lowered until they are live, which costs the most.
 `second stage` sends every face through both stages of the model, as happens when the first is unsure.
 """
 
@@ -57,9 +57,9 @@ def main():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     import iadg
 
-    models = {"": iadg.load(arguments.model)}
+    models = {"": iadg.load(arguments.model, threshold=0.01)}
     if models[""].info.unsure:
-        models[", second stage"] = unsure = iadg.load(arguments.model)
+        models[", second stage"] = unsure = iadg.load(arguments.model, threshold=0.01)
         unsure.info = replace(unsure.info, unsure=(0.0, 1.0))
     print(f"{'scene':30}{'frames/s':>8}  {'of a core':>9}  {'slowest':>10}  verdicts")
     for name, people in SCENES.items():

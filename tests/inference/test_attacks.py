@@ -100,6 +100,13 @@ def test_room_is_the_root_of_the_area_in_face_widths_and_a_plain_wall_counts(rng
     assert room_around(wall, Box(100, 100, 100, 100)) == pytest.approx(3)
 
 
+@pytest.mark.parametrize("blur", [10, 25])
+def test_blurred_padding_gives_no_room(blur):
+    padded = cv2.GaussianBlur(cv2.resize(close(head()), (400, 400)), (0, 0), blur)
+    padded[120:280, 120:280] = close(head())
+    assert room_around(padded, Box(140, 140, 120, 120)) == pytest.approx(160 / 120, abs=0.12)
+
+
 def test_streams_and_checks_wait_until_the_person_steps_back(loaded, play):
     assert streamed(loaded, play((2, 0.9, close))) == ["undecided"]
     assert streamed(loaded, play((1, 0.9, close), (1.6, 0.9, wide))) == ["undecided", "live"]
@@ -193,6 +200,16 @@ def test_a_short_loop_is_frozen(posed, portrait, order, is_recompressed):
     assert (result.verdict, "frozen" in result.hints) == ("spoof", True)
     said = streamed(posed, ((frame, at / 15) for at, frame in enumerate(frames)))
     assert said[-1] == "spoof" and (len(order) > 5 or "live" not in said)
+
+
+@pytest.mark.parametrize(("order", "is_frozen"), [([0, 6], True), (range(10), True), ([0], False)], ids=str)
+def test_fresh_noise_hides_no_short_loop(portrait, rng, order, is_frozen):
+    frames, box = lifelike([portrait[56:184, 160:288]] * 10), Box(24, 24, 80, 80)
+    stillness = Stillness(frames[0], box)
+    for at in itertools.islice(itertools.cycle(order), 50):
+        noisy = np.uint8((frames[at] + rng.normal(0.5, 2, (128, 128, 1))).clip(0, 255))
+        stillness.add(noisy, box, 0.1)
+    assert stillness.is_frozen == is_frozen
 
 
 def test_a_person_who_sways_back_and_forth_is_no_loop(portrait):

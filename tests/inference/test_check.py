@@ -353,6 +353,19 @@ def test_a_picture_that_changes_its_shape_loses_no_turn(model, change):
     assert outcome(model.check([LEFT, RIGHT]), frames) == ("live", None)
 
 
+def test_a_squeeze_in_mid_turn_loses_no_turn(model):
+    frames = changed(moving(LEFT), lambda frame: cv2.resize(frame, None, fx=0.56, fy=1), 1.1)
+    assert outcome(model.check([LEFT]), frames) == ("live", None)
+
+
+def test_a_squeeze_takes_no_room_from_a_near_face(shared, tiny_model, monkeypatch):
+    model = iadg.load(tiny_model, room=1.5)
+    monkeypatch.setattr(model, "score_crops", lambda _: np.array([0.9]))
+    frames = recording(shared / "data/hard-videos/live/near.mp4")[::4]
+    frames = changed(frames, lambda frame: cv2.resize(frame, None, fx=0.75, fy=1), 0)
+    assert outcome(model.check([LEFT, RIGHT]), frames) == ("live", None)
+
+
 def test_a_crowd_has_only_two_faces_scored(loaded, monkeypatch):
     scored = []
     monkeypatch.setattr(loaded, "score_crops", lambda crops: scored.append(1) or np.array([0.9]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from iadg.faces.head import Head, find_head, least_likeness
 from iadg.inference.check.scene import Scene
-from iadg.inference.check.view import Sight, has_shape_of, sight_of
+from iadg.inference.check.view import Sight, View, has_shape_of, sight_of
 from iadg.inference.results import Face
 from iadg.inference.temporal.clock import STALL_SECONDS
 from iadg.inference.temporal.evidence import faces_apart
@@ -33,6 +33,8 @@ _PROFILE_DEGREES, _EXCUSED_SECONDS = 25, 2.0
 _TURNED_CAMERA_SECONDS = 3.0
 # A picture whose squeeze changes by this share has been drawn anew.
 _RESHAPED = 0.15
+# A turning head's shape changes by less than this share from one frame to the next.
+_SHAPE_IN_A_FRAME = 0.1
 
 
 class HeadTracker:
@@ -63,6 +65,7 @@ class HeadTracker:
         self, scene: Scene, head: Head | None, pixels: np.ndarray, view: np.ndarray, now: float
     ) -> tuple[Face | None, Head | None, np.ndarray]:
         """Their face in a sample, with the head and view from `find`, or better ones if it lost them."""
+        scene.view = self.view
         if scene.is_sideways:
             self.allow_for_turned_camera(now)
         face = self._face_among(scene.found.faces, head)
@@ -89,8 +92,18 @@ class HeadTracker:
             self.latest = replace(self.latest, points=self.latest.points * zoom)
         elif zoom != across:
             self.allow_for_turned_camera(now)
+            self._follow_squeeze(pixels, zoom, across)
         self._shape, view = pixels.shape, self.view.of(pixels)
         return find_head(view, self.latest.box, self.latest.roll), view
+
+    def _follow_squeeze(self, pixels: np.ndarray, zoom: float, across: float) -> None:
+        """If frames of a new shape show the same scene squeezed, undoes that at once, even in mid-turn."""
+        view, latest = View(self.view.stretch * zoom / across), self.latest
+        if view.is_plausible:
+            latest = replace(latest, points=latest.points * zoom)
+            head = find_head(view.of(pixels), latest.box, latest.roll)
+            if head and has_shape_of(head, latest, _SHAPE_IN_A_FRAME) and self.is_alike(head):
+                self.view, self.latest = view, latest
 
     def allow_for_turned_camera(self, now: float) -> None:
         """Turning a phone moves, tilts and squeezes the picture, so the head may be lost for a while."""

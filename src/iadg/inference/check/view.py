@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from iadg.faces import Box
 from iadg.faces.head import Head, find_head
-from iadg.faces.resample import shrink
 from iadg.inference.results import Face
 
 # A head's width over its height. Nine in ten real heads lie in the range.
@@ -14,7 +14,7 @@ _USUAL_SHAPE, _NATURAL_SHAPES = 0.82, (0.77, 0.91)
 # The mesh expects a natural head, so its shape shows only about this power of a squeeze.
 _RESPONSE = 0.6
 _SAME_SHAPE = 0.05
-_STRETCHES = 0.5, 2.0
+_STRETCHES, _OWN_STRETCH = (0.5, 2.0), 1.25
 
 
 class View(NamedTuple):
@@ -22,9 +22,16 @@ class View(NamedTuple):
 
     stretch: float = 1.0
 
+    @property
+    def is_plausible(self) -> bool:
+        """The head's own shape may add to the strongest squeeze."""
+        return _STRETCHES[0] / _OWN_STRETCH <= self.stretch <= _STRETCHES[1] * _OWN_STRETCH
+
     def of(self, pixels: np.ndarray) -> np.ndarray:
-        height, width = pixels.shape[:2]
-        return pixels if self.stretch == 1 else shrink(pixels, max(1, round(width * self.stretch)), height)
+        if self.stretch == 1:
+            return pixels
+        size = max(1, round(pixels.shape[1] * self.stretch)), len(pixels)
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
 
     def box(self, box: Box) -> Box:
         """Where a square of the frame's lies in the view."""
@@ -43,8 +50,8 @@ class Sight(NamedTuple):
     head: Head
 
 
-def has_shape_of(head: Head, other: Head) -> bool:
-    return abs(head.shape / other.shape - 1) <= _SAME_SHAPE
+def has_shape_of(head: Head, other: Head, within: float = _SAME_SHAPE) -> bool:
+    return abs(head.shape / other.shape - 1) <= within
 
 
 def sight_of(face: Face, pixels: np.ndarray, like: Head | None = None) -> Sight | None:

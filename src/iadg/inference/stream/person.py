@@ -20,7 +20,7 @@ from iadg.inference.temporal.sampler import SampledFrame
 
 # These are `difference`s. On real recordings, a moving person changed by up to 0.4 from frame to frame,
 # 0.6 in 0.2 s and 0.75 in 0.5 s, and differed from an attack on the same camera by 0.45 or more.
-_SUDDEN = 0.15
+SUDDEN = 0.15
 _MOVED = 0.3
 _COVERED = 0.4
 _SAME, _SAME_PER_SECOND, _SAME_AT_MOST = 0.45, 0.7, 0.75
@@ -69,9 +69,9 @@ class TrackedPerson:
         place = self.place
         if self.state.verdict == "live":
             if self.is_shown:
-                return place.step > _SUDDEN or place.drift > _COVERED or self._was_far_too_low
-            return place.step > _SUDDEN and place.drift < _COVERED
-        return self.is_shown and self.state.is_doubted and place.step > _SUDDEN
+                return place.step > SUDDEN or place.drift > _COVERED or self._was_far_too_low
+            return place.step > SUDDEN and place.drift < _COVERED
+        return self.is_shown and self.state.is_doubted and place.step > SUDDEN
 
     @property
     def needs_sample_soon(self) -> bool:
@@ -81,9 +81,10 @@ class TrackedPerson:
 
     @property
     def is_settled(self) -> bool:
-        """Whether another sample now would very likely repeat the last. Nobody becomes live on fewer."""
-        has_passed = self.state.verdict == "live" and self.track.latest.score >= self._threshold
-        return (has_passed or self.state.is_attack) and not self.was_missed and self.place.drift < _SUDDEN
+        """Whether their latest score bears out their verdict. Nobody becomes live on a repeated score."""
+        if self.track.latest.score >= self._threshold:
+            return self.state.verdict == "live" or self.state.is_attack
+        return self.state.verdict == "spoof"
 
     def cost(self, face: Face, seen: np.ndarray, pixels: np.ndarray) -> float:
         """How unlike them a face is, whose appearance is `seen`. Infinite if it is someone else's."""
@@ -139,9 +140,9 @@ class TrackedPerson:
     def _may_be_another(self, face: Face, left: Place) -> bool:
         """Whether a low score is more than one bad frame of the same person. `left` is their former place."""
         if face.score < self._threshold / 2:
-            return self.was_missed or self._was_far_too_low or left.largest_step > _SUDDEN
+            return self.was_missed or self._was_far_too_low or left.largest_step > SUDDEN
         has_fallen = face.score < self.track.scores.recent - _FALL
-        is_sudden = left.largest_step > min(_SUDDEN + _SAME_PER_SECOND * self._clock.step, _MOVED)
+        is_sudden = left.largest_step > min(SUDDEN + _SAME_PER_SECOND * self._clock.step, _MOVED)
         return has_fallen and (self.was_missed or is_sudden)
 
     def _is_back(self, left: Place) -> bool:

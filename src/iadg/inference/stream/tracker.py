@@ -9,12 +9,13 @@ from iadg.faces import Box
 from iadg.inference.arguments import check_face_rule
 from iadg.inference.findings import Finding
 from iadg.inference.frame import Finder, NotAScoreError
-from iadg.inference.stream.person import TrackedPerson
-from iadg.inference.stream.quiet import QuietView
+from iadg.inference.results import Face
+from iadg.inference.stream.person import SUDDEN, TrackedPerson
 from iadg.inference.temporal.appearance import appearance, rescaled
 from iadg.inference.temporal.attacks import AttackMemory
 from iadg.inference.temporal.clock import Clock
 from iadg.inference.temporal.evidence import Hints, faces_apart, paired
+from iadg.inference.temporal.follower import FaceFollower
 from iadg.inference.temporal.sampler import SampledFrame, Sampler
 
 # However much people move, that alone has at most 12 faces scored in a second.
@@ -38,7 +39,7 @@ class PersonTracker:
         self._known: list[TrackedPerson] = []
         self._ids, self._sampler = count(1), Sampler()
         self._attacks = AttackMemory(model.info.threshold)
-        self._quiet: QuietView | None = None
+        self._follower = FaceFollower(model, face, SUDDEN)
         self._boxes: Sequence[Box] | None = None
         self._shape: tuple[int, ...] | None = None
 
@@ -49,20 +50,24 @@ class PersonTracker:
         self._forget()
         for person in self._known:
             person.watch(pixels)
-        is_due = self._sampler.advance(self.clock.step) and not self._is_quiet(pixels)
-        if not (is_due or self._needs_sample(pixels, boxes)):
+        now, until = self.clock.playback_time, self.clock.playback_time + self.clock.step
+        is_due = self._sampler.advance(self.clock.step) or self._follower.expires_before(until)
+        is_urgent = self._needs_sample_now(pixels, boxes)
+        if not (is_due or is_urgent or self._needs_sample_soon()):
             return
+        if is_urgent or any(person.was_missed for person in self.shown):
+            self._follower.forget()
         self._boxes, self._shape = boxes, pixels.shape
-        self._quiet = QuietView(pixels, self.clock.playback_time)
         try:
-            found, self.error = self._model.find(pixels, self._face, boxes), None
+            found, self.error = self._follower.find(pixels, boxes, now, until, self._is_settled), None
         except NotAScoreError as error:
             found, self.error = Finding(), str(error)
             self.start_over()
-        self._follow(found, self._sampler.take(pixels, self.clock.playback_time))
+        self._follow(found, self._sampler.take(pixels, now))
 
     def start_over(self) -> None:
         """Nobody is live until new frames have shown it."""
+        self._follower.forget()
         for person in self._known:
             person.state.start_over(self.clock.caller_time)
 
@@ -78,22 +83,18 @@ class PersonTracker:
         unseen.sort(key=lambda person: (person.state.verdict != "undecided", person.track.last_seen))
         self._known = self.shown + unseen[-_MAX_UNSEEN:]
 
-    def _is_quiet(self, pixels: np.ndarray) -> bool:
-        """Whether the search and the network can skip a sample that is due."""
-        return (
-            self._quiet is not None
-            and self.error is None
-            and all(person.is_settled for person in self.shown)
-            and self._quiet.still_shows(pixels, self.clock.playback_time)
-        )
+    def _is_settled(self, face: Face) -> bool:
+        return any(person.track.latest is face and person.is_settled for person in self.shown)
 
-    def _needs_sample(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
+    def _needs_sample_now(self, pixels: np.ndarray, boxes: Sequence[Box] | None) -> bool:
         if self._shape is None or not self._has_same_boxes(pixels, boxes, self._shape):
             return True
-        has_rested = self.clock.playback_time - self._sampler.sampled_at >= _SOONEST_SAMPLE * max(
-            1, len(self.shown)
-        )
-        return any(each.needs_sample_now or (has_rested and each.needs_sample_soon) for each in self._known)
+        return any(person.needs_sample_now for person in self._known)
+
+    def _needs_sample_soon(self) -> bool:
+        rest = self.clock.playback_time - self._sampler.sampled_at
+        has_rested = rest >= _SOONEST_SAMPLE * max(1, len(self.shown))
+        return has_rested and any(person.needs_sample_soon for person in self._known)
 
     def _has_same_boxes(
         self, pixels: np.ndarray, boxes: Sequence[Box] | None, shape: tuple[int, ...]

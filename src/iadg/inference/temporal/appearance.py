@@ -1,5 +1,7 @@
 """How a face and its rim look, roughly enough to compare on every frame. It does not recognise anyone."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -11,26 +13,48 @@ _SCALE = 1.5
 _SHIFT_CELLS = 2
 # In grey levels. It keeps sensor noise in a flat picture from seeming a change.
 _LEAST_CONTRAST = 8
+# Below every limit that a difference is held to, so no shift need be tried.
+_NEGLIGIBLE = 0.08
+_OFFSETS = ((np.arange(_CELLS * _SAMPLES) + 0.5) / (_CELLS * _SAMPLES) - 0.5) * _SCALE
+# For each shift, where the middle's values lie in an appearance.
+_MIDDLE = (_CELLS - 2 * _SHIFT_CELLS, _CELLS - 2 * _SHIFT_CELLS, 3)
+_SHIFTED = sliding_window_view(np.arange(3 * _CELLS**2).reshape(_CELLS, _CELLS, 3), _MIDDLE).reshape(
+    -1, math.prod(_MIDDLE)
+)
 
 
 def appearance(pixels: np.ndarray, box: Box) -> np.ndarray:
     """A small copy of the place. Past the picture's border, the border repeats."""
-    count = _CELLS * _SAMPLES
-    offsets = ((np.arange(count) + 0.5) / count - 0.5) * _SCALE * box.side
-    columns, rows = (
-        np.clip(centre + offsets, 0, length - 1).astype(int)
-        for centre, length in zip(box.centre, pixels.shape[1::-1], strict=True)
+    x, y = box.centre
+    return cell_means(pixels, y + _OFFSETS * box.side, x + _OFFSETS * box.side, _SAMPLES)
+
+
+def cell_means(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray, samples: int) -> np.ndarray:
+    """The pixels at those places, averaged in squares of `samples` a side. The border repeats."""
+    rows, columns = (
+        np.minimum(np.maximum(places, 0), length - 1).astype(np.intp)
+        for places, length in zip((rows, columns), pixels.shape[:2], strict=True)
     )
-    samples = pixels[rows[:, None], columns].astype(np.float32)
-    return samples.reshape(_CELLS, _SAMPLES, -1).mean(1).reshape(_CELLS, _CELLS, _SAMPLES, 3).mean(2)
+    # Whole lines are gathered and added much faster than single pixels.
+    first = columns[0]
+    lines = pixels[rows, first : columns[-1] + 1]
+    down = lines.reshape(-1, samples, *lines.shape[1:]).sum(1, np.uint16).take(columns - first, 1)
+    return sum(down[:, start::samples] for start in range(samples)) * np.float32(1 / samples**2)
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> float:
     """The change that no small shift explains, as a share of the contrast. Unrelated pictures give 1."""
-    middle = one[_SHIFT_CELLS:-_SHIFT_CELLS, _SHIFT_CELLS:-_SHIFT_CELLS]
-    shifted = sliding_window_view(other, middle.shape)
-    change = np.abs(shifted - middle).reshape(-1, middle.size).mean(1).min()
-    return float(change / ((one.std() + other.std()) / 2 + _LEAST_CONTRAST))
+    inner = slice(_SHIFT_CELLS, -_SHIFT_CELLS)
+    middle = one[inner, inner]
+    scale = middle.size * ((_contrast(one) + _contrast(other)) / 2 + _LEAST_CONTRAST)
+    if (in_place := np.abs(other[inner, inner] - middle).sum() / scale) < _NEGLIGIBLE:
+        return float(in_place)
+    return float(np.abs(other.take(_SHIFTED) - middle.ravel()).sum(1).min() / scale)
+
+
+def _contrast(cells: np.ndarray) -> float:
+    values = cells.ravel() - cells.sum() / cells.size
+    return math.sqrt(values @ values / cells.size)
 
 
 class Place:

@@ -112,10 +112,13 @@ class Track:
         self.frozen_at: float | None = None
         """When the face first counted as frozen."""
 
-    def add(self, face: Face, sample: SampledFrame) -> None:
-        """Follows the face. Its score counts only if it is also given to `count`."""
+    def move_to(self, face: Face, sample: SampledFrame) -> None:
         self.latest, self.last_seen = face, sample.frame.seconds
         self.hints.add(face.hints, sample.length)
+
+    def add(self, face: Face, sample: SampledFrame) -> None:
+        """Follows the face and tests whether it is frozen. Its score counts only if given to `count`."""
+        self.move_to(face, sample)
         self.stillness.add(sample.frame.pixels, face.box, sample.length)
         if self.frozen_at is None and self.stillness.is_frozen:
             self.frozen_at = sample.frame.seconds
@@ -131,8 +134,9 @@ class Track:
 class Tracker:
     """Takes the faces of each sample of a recording, in order, and keeps only those seen lately."""
 
-    def __init__(self) -> None:
+    def __init__(self, tests_stillness: bool = True) -> None:
         self.tracks: list[Track] = []
+        self._follow = Track.add if tests_stillness else Track.move_to
 
     def add(self, faces: Sequence[Face], sample: SampledFrame) -> list[Track]:
         """Returns each face's track."""
@@ -147,7 +151,7 @@ class Tracker:
             if track is None:
                 self.tracks.append(Track(face, sample))
             owners.append(track or self.tracks[-1])
-            owners[-1].add(face, sample)
+            self._follow(owners[-1], face, sample)
         return owners
 
 

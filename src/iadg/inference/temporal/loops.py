@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iadg.faces import Box
-from iadg.inference.temporal.appearance import rescaled
+from iadg.inference.temporal.appearance import cell_means, rescaled
 from iadg.inference.temporal.clock import STALL_SECONDS
 
 _LONGEST_LOOP = 4.2
@@ -28,6 +28,9 @@ _SAME_DELAY, _SAME_DELAY_SHARE = 0.04, 0.6
 # Sensor noise changes this share of the pixels, each regardless of its neighbour. Coding changes blocks.
 _NOISY_SHARE, _NOISE_CORRELATION = 0.35, 0.22
 _PATCH = 24
+# Fresh noise speaks for a camera, so such a repeat must be nearer, and sooner than a person sways back.
+_NEARER_IF_NOISY, _LONGEST_NOISY_LOOP = 0.35, 1.25
+_STEPS, _ADJACENT = np.linspace(0, 1, _CELLS * _SAMPLES), np.arange(_PATCH) - _PATCH // 2
 
 
 class _Kept(NamedTuple):
@@ -50,12 +53,11 @@ class Repeats:
         if self._kept and now - self._kept[-1].seconds >= STALL_SECONDS:
             self._kept.clear()
         x, y, width, height = rescaled(self._place, self._shape, pixels.shape)
-        steps, adjacent = np.linspace(0, 1, _CELLS * _SAMPLES), np.arange(_PATCH) - _PATCH // 2
-        cells = _green_at(pixels, y + height * steps, x + width * steps)
-        cells = cells.reshape(_CELLS, _SAMPLES, _CELLS, _SAMPLES).mean((1, 3), np.float32).ravel()
-        patch = _green_at(pixels, y + height / 2 + adjacent, x + width / 2 + adjacent)
+        cells = cell_means(pixels[..., 1], y + height * _STEPS, x + width * _STEPS, _SAMPLES).ravel()
+        cells -= cells.sum() / cells.size
+        patch = _green_at(pixels, y + height / 2 + _ADJACENT, x + width / 2 + _ADJACENT)
         # Scaled, so that a flickering lamp is no loop.
-        self._kept.append(_Kept(now, (cells - cells.mean()) / (cells.std() + 1), patch))
+        self._kept.append(_Kept(now, cells / (math.sqrt(cells @ cells / cells.size) + 1), patch))
         while now - self._kept[0].seconds > _LONGEST_LOOP:
             self._kept.popleft()
 
@@ -89,7 +91,10 @@ class Repeats:
         distances = np.linalg.norm(np.array([kept.cells for kept in earlier]) - latest.cells, axis=1)
         furthest = int(np.argmax(distances * (ages <= max(_RECENT_SECONDS, ages[-1]))))
         repeats = np.flatnonzero(distances[:furthest] < nearer * distances[furthest])
-        if not len(repeats) or _is_noise(latest.patch, earlier[repeats[distances[repeats].argmin()]].patch):
+        if len(repeats) and _is_noise(latest.patch, earlier[repeats[distances[repeats].argmin()]].patch):
+            is_near = distances[repeats] < _NEARER_IF_NOISY * distances[furthest]
+            repeats = repeats[is_near & (ages[repeats] <= _LONGEST_NOISY_LOOP)]
+        if not len(repeats):
             return []
         runs = np.split(repeats, np.flatnonzero(np.diff(repeats) > 1) + 1)
         # In a loop of a few frames, one run may hold several repeats.
@@ -100,7 +105,8 @@ class Repeats:
 
 def _green_at(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     height, width = pixels.shape[:2]
-    return pixels[rows.clip(0, height - 1).astype(int)[:, None], columns.clip(0, width - 1).astype(int), 1]
+    rows, columns = np.minimum(np.maximum([rows, columns], 0), [[height - 1], [width - 1]]).astype(np.intp)
+    return pixels[rows[:, None], columns, 1]
 
 
 def _is_noise(one: np.ndarray, other: np.ndarray) -> bool:
