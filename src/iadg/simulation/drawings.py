@@ -1,12 +1,15 @@
-"""What a detector may take for a face and is no person: drawings, and pictures of nothing."""
+"""What a detector may take for a face and is no person: drawings, animals, and pictures of nothing."""
+
+import functools
 
 import cv2
 import numpy as np
+from skimage.data import chelsea
 
-from iadg.faces import Patch
+from iadg.faces import Box, Patch
 from iadg.simulation import effects
 from iadg.simulation.canvas import Canvas, Rectangle, oval
-from iadg.simulation.framing import any_part
+from iadg.simulation.framing import any_part, drawn_onto
 
 
 def draw(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:
@@ -16,6 +19,21 @@ def draw(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:
     else:
         erase(canvas, room, rng)
         _draw_a_figure(canvas, rng)
+
+
+def draw_an_animal(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:
+    """A cat's head, in any colour of fur, in the place of the face."""
+    if rng.random() < 0.6:
+        erase(canvas, room, rng)
+    fur = effects.saturate(drawn_onto(_cat(), canvas)[0], rng.uniform(0, 1.5))
+    fur = effects.expose(fur, rng.uniform(0.5, 1.7), np.exp(rng.normal(0, 0.3)))
+    canvas.lay(fur, canvas.mask(oval(0, 0, *rng.uniform(1.2, 2.2, 2)), oval(0, 1.5, 1.8, 2.4), softness=0.06))
+
+
+@functools.cache
+def _cat() -> Patch:
+    """Stefan van der Walt's photograph, which he released under CC0."""
+    return Patch(chelsea(), Box(110, 30, 270, 270))
 
 
 def erase(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:

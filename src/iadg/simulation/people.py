@@ -1,48 +1,26 @@
-"""How people and their rooms differ. Both classes get all of it, so that none of it tells them apart."""
+"""How people differ. Both classes get all of it, so that none of it tells them apart."""
 
 import cv2
 import numpy as np
 
-from iadg.faces import Patch
 from iadg.simulation import effects
 from iadg.simulation.canvas import Canvas, Rectangle, oval
-from iadg.simulation.framing import any_part
+from iadg.simulation.silhouettes import BODY, HEAD
 
-_HEAD = oval(0, -0.15, 1.25, 1.65)
-_BODY = [
-    (-0.35, 0.4),
-    (0.35, 0.4),
-    (0.45, 0.7),
-    (1.25, 1.05),
-    (1.6, 6),
-    (-1.6, 6),
-    (-1.25, 1.05),
-    (-0.45, 0.7),
-]
 _MASK = [(-0.47, -0.06), (0, -0.16), (0.47, -0.06), (0.42, 0.32), (0.18, 0.58), (-0.18, 0.58), (-0.42, 0.32)]
 
 
-def vary(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:
-    if rng.random() < 0.25:
+def vary(canvas: Canvas, rng: np.random.Generator) -> None:
+    if rng.random() < 0.3:
         _darken_skin(canvas, rng)
+    if rng.random() < 0.15:
+        _light_the_face(canvas, rng)
     if rng.random() < 0.05:
         _smooth_skin(canvas, rng)
     if rng.random() < 0.06:
         _put_on_glasses(canvas, rng)
     if rng.random() < 0.05:
         _put_on_a_mask(canvas, rng)
-    if rng.random() < 0.28:
-        put_behind(canvas, _background(canvas, room, rng), rng)
-
-
-def put_behind(canvas: Canvas, background: np.ndarray, rng: np.random.Generator) -> None:
-    person = canvas.mask(_HEAD * rng.uniform(0.95, 1.15), _BODY, softness=rng.uniform(0.015, 0.07))
-    canvas.lay(background, cv2.bitwise_not(person))
-
-
-def plain_wall(canvas: Canvas, rng: np.random.Generator) -> np.ndarray:
-    colour = rng.uniform(20, 250) + rng.normal(0, 25, 3) if rng.random() < 0.4 else rng.uniform(170, 260)
-    return effects.field(canvas.pixels, colour + rng.normal(0, 8, (2, 2, 1)))
 
 
 def _darken_skin(canvas: Canvas, rng: np.random.Generator) -> None:
@@ -54,17 +32,24 @@ def _darken_skin(canvas: Canvas, rng: np.random.Generator) -> None:
         (400 - 3000 * distance / level).clip(0, 255).astype(np.uint8), canvas.pixels.shape[1::-1]
     )
     where = cv2.max(likeness, canvas.mask(oval(0, -0.05, 0.85, 1.15), softness=0.06))
-    where = cv2.min(where, canvas.mask(_HEAD, _BODY, softness=0.08))
+    where = cv2.min(where, canvas.mask(HEAD, BODY, softness=0.08))
     amount = rng.uniform(0.3, 1)
     darker = effects.expose(canvas.pixels, 1 - amount * np.array([0.4, 0.45, 0.48]), 1 + 0.6 * amount)
     canvas.lay(darker, where)
+
+
+def _light_the_face(canvas: Canvas, rng: np.random.Generator) -> None:
+    """A lamp or a window close by, which may burn the face out. Only screens would do that otherwise."""
+    gain = rng.uniform(1.15, 1.9) * np.exp(rng.normal(0, 0.04, 3))
+    beam = canvas.mask(oval(rng.normal(0, 0.35), 0, 1.5, 2), softness=0.3)
+    canvas.lay(effects.expose(canvas.pixels, gain, rng.uniform(0.85, 1.15)), beam)
 
 
 def _smooth_skin(canvas: Canvas, rng: np.random.Generator) -> None:
     soft = effects.wide_blur(canvas.pixels, canvas.unit * rng.uniform(0.015, 0.04))
     detail = cv2.cvtColor(cv2.absdiff(soft, canvas.pixels), cv2.COLOR_RGB2GRAY)
     flat = cv2.bitwise_not(cv2.convertScaleAbs(detail, alpha=rng.uniform(6, 14)))
-    canvas.lay(soft, cv2.min(flat, canvas.mask(_HEAD, softness=0.06)))
+    canvas.lay(soft, cv2.min(flat, canvas.mask(HEAD, softness=0.06)))
 
 
 def _put_on_glasses(canvas: Canvas, rng: np.random.Generator) -> None:
@@ -84,30 +69,3 @@ def _put_on_a_mask(canvas: Canvas, rng: np.random.Generator) -> None:
     canvas.fill(_MASK + rng.normal(0, 0.02, (len(_MASK), 2)), cloth)
     for y in (0.08, 0.2, 0.32):
         canvas.stroke([(-0.38, y - 0.02), (0, y + 0.02), (0.38, y - 0.02)], cloth * 0.85, 0.012)
-
-
-def _background(canvas: Canvas, room: Patch, rng: np.random.Generator) -> np.ndarray:
-    """Blurred or replaced as in a video call, bright as before a window, or with hard rectangles in it."""
-    choice = rng.random()
-    if choice < 0.17:
-        return effects.wide_blur(canvas.pixels, canvas.unit * rng.uniform(0.03, 0.15))
-    if choice < 0.32:
-        return any_part(room, canvas.pixels, rng)
-    if choice < 0.52:
-        return plain_wall(canvas, rng)
-    if choice < 0.68:
-        behind = effects.expose(canvas.pixels, rng.uniform(1.3, 3), 0.8)
-        canvas.apply(effects.expose, rng.uniform(0.35, 0.9), 1)
-        return behind
-    wall = canvas.showing(canvas.pixels.copy())
-    for _ in range(rng.integers(1, 4)):
-        x, y = rng.choice([-1, 1]) * rng.uniform(0.6, 2.2), rng.uniform(-1.6, 0.4)
-        thing = Rectangle.around(
-            x, y, rng.uniform(0.6, 2), rng.uniform(0.5, 1.6) if rng.random() < 0.7 else 6
-        )
-        wall.fill(thing.grown(0.07, 0.07).outline(), rng.choice([20, 90, 220]) + rng.normal(0, 10, 3))
-        if rng.random() < 0.5:
-            wall.lay(any_part(room, canvas.pixels, rng), wall.mask(thing.outline()))
-        else:
-            wall.fill(thing.outline(), rng.uniform(10, 255) + rng.normal(0, 20, 3))
-    return wall.pixels

@@ -1,5 +1,6 @@
 """The camera that both classes pass through last. Whatever only one class got would become the cue."""
 
+import cv2
 import numpy as np
 
 from iadg.faces import Box, Patch
@@ -14,6 +15,8 @@ def photographed(scene: Patch, rng: np.random.Generator) -> Patch:
     pixels = _through_the_lens(_in_other_light(pixels, rng), side, rng)
     if rng.random() < 0.06:
         pixels = _with_black_bars(pixels, x, y, side, rng)
+    elif rng.random() < 0.05:
+        pixels = _turned(pixels, x, y, rng)
     if rng.random() < 0.3:
         pixels = effects.add_noise(pixels, rng.uniform(1, 6), rng)
     if rng.random() < 0.4:
@@ -25,14 +28,15 @@ def photographed(scene: Patch, rng: np.random.Generator) -> Patch:
 
 def _in_other_light(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.75:
-        stops = rng.uniform(-1.3, 0.6) if rng.random() < 0.3 else rng.normal(0, 0.15)
+        stops = rng.uniform(-1.3, 0.7) if rng.random() < 0.3 else rng.normal(0, 0.15)
         # A cheap lens lifts the blacks, much as a print does.
         haze = rng.uniform(0, 0.17) * np.exp(rng.normal(0, 0.1, 3)) if rng.random() < 0.35 else 0
-        tones = np.exp(stops + rng.normal(0, 0.04, 3)) * effects.LEVELS ** np.exp(rng.normal(0, 0.15))
+        balance = rng.normal(0, 0.11 if rng.random() < 0.15 else 0.04, 3)
+        tones = np.exp(stops + balance) * effects.LEVELS ** np.exp(rng.normal(0, 0.15))
         pixels = effects.apply_curves(pixels, haze * min(1, np.exp(stops)) + (1 - haze) * tones)
     if rng.random() < 0.08:
         return effects.saturate(pixels, 0)
-    return effects.saturate(pixels, rng.uniform(0.6, 1.25)) if rng.random() < 0.5 else pixels
+    return effects.saturate(pixels, rng.uniform(0.6, 1.35)) if rng.random() < 0.5 else pixels
 
 
 def _through_the_lens(pixels: np.ndarray, side: float, rng: np.random.Generator) -> np.ndarray:
@@ -46,6 +50,12 @@ def _through_the_lens(pixels: np.ndarray, side: float, rng: np.random.Generator)
     if choice < 0.55:
         return effects.sharpen(pixels, max(0.6, side * 0.01), rng.uniform(0.3, 1.2))
     return pixels
+
+
+def _turned(pixels: np.ndarray, x: float, y: float, rng: np.random.Generator) -> np.ndarray:
+    """As an editor or a stabiliser leaves a picture that it has straightened: with black corners."""
+    turn = cv2.getRotationMatrix2D((float(x), float(y)), rng.choice([-1, 1]) * rng.uniform(4, 35), 1)
+    return cv2.warpAffine(pixels, turn, pixels.shape[1::-1])
 
 
 def _with_black_bars(

@@ -32,7 +32,7 @@ def printed(canvas: Canvas, photo: Rectangle, flaws: float, rng: np.random.Gener
         margin = 0 if choice < 0.5 else rng.uniform(0.04, 0.2) if choice < 0.8 else rng.uniform(0.2, 1)
         outline = photo.grown(margin, margin * rng.uniform(0.7, 1.8)).outline()
     faithful = canvas.pixels
-    _ink(canvas, rng)
+    ink(canvas, rng)
     canvas.apply(effects.mixed, faithful, flaws)
     return outline
 
@@ -56,7 +56,7 @@ def _add_card(canvas: Canvas, photo: Rectangle, rng: np.random.Generator) -> np.
     return card.outline(0.15)
 
 
-def _ink(canvas: Canvas, rng: np.random.Generator) -> None:
+def ink(canvas: Canvas, rng: np.random.Generator) -> None:
     """Ink has a narrow gamut, no deep black and a dot screen, and the room's light falls flat on it."""
     canvas.apply(effects.saturate, 0 if rng.random() < 0.15 else rng.uniform(0.4, 1.2))
     black = rng.uniform(0.03, 0.25) * np.exp(rng.normal(0, 0.12, 3))

@@ -1,6 +1,7 @@
 """A frame as a camera would see it, before `photographed` gives it that camera's faults.
 
 `room` is any other live picture, which lends its surroundings. The frame has enough pixels for `rules`.
+`filtered` puts it through a background filter.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ import cv2
 import numpy as np
 
 from iadg.faces import CropRule, Patch
-from iadg.simulation import drawings, effects, people
+from iadg.simulation import backgrounds, cutouts, drawings, effects, people
 from iadg.simulation.canvas import Canvas, Rectangle
 from iadg.simulation.framing import any_part, bounds, drawn_onto, framed, mirrored, tilt
 from iadg.simulation.hands import Hand
@@ -17,43 +18,57 @@ from iadg.simulation.prints import bent, print_area, printed
 from iadg.simulation.screens import display, screen_area
 
 ATTACKS = ("print", "replay")
-FAKES = ("drawing", "nothing")
+_FAKES = {"drawing": drawings.draw, "animal": drawings.draw_an_animal, "nothing": drawings.erase}
+FAKES = tuple(_FAKES)
 """No attacks by anyone, but not live either."""
+CUTOUT = "cutout"
 
 _FILLING_SHARE = 0.22
+_OTHER_BACKGROUND_SHARE = 0.2
 
 Rules = Sequence[CropRule]
 
 
 def live_scene(
-    subject: Patch, room: Patch, rules: Rules, rng: np.random.Generator
+    subject: Patch, room: Patch, rules: Rules, rng: np.random.Generator, filtered: bool = False
 ) -> tuple[Patch, np.ndarray]:
     """Also returns the (3, 3) motion from the subject's pixels to the frame's."""
     canvas, motion = framed(subject, rules, rng)
-    people.vary(canvas, room, rng)
+    _vary(canvas, room, rng)
     if rng.random() < 0.1:
         _add_a_phone_in_the_hand(canvas, rng)
+    if filtered:
+        backgrounds.apply_filter(canvas, room, rng)
     motion = mirrored(canvas) @ motion if rng.random() < 0.5 else motion
     return canvas.patch, motion
 
 
-def recorded_scene(attack: Patch, rules: Rules, rng: np.random.Generator) -> Patch:
+def recorded_scene(attack: Patch, rules: Rules, rng: np.random.Generator, filtered: bool = False) -> Patch:
     """A real attack, framed as live scenes are."""
     canvas, _ = framed(attack, rules, rng)
+    if filtered:
+        backgrounds.apply_filter(canvas, attack, rng)
     if rng.random() < 0.5:
         mirrored(canvas)
     return canvas.patch
 
 
-def attack_scene(subject: Patch, room: Patch, kind: str, rules: Rules, rng: np.random.Generator) -> Patch:
-    """`kind` is one of ATTACKS or FAKES."""
-    fills = kind in FAKES or rng.random() < _FILLING_SHARE
+def attack_scene(
+    subject: Patch, room: Patch, kind: str, rules: Rules, rng: np.random.Generator, filtered: bool = False
+) -> Patch:
+    """`kind` is CUTOUT, or one of ATTACKS or FAKES."""
+    fills = kind in FAKES or (kind != CUTOUT and rng.random() < _FILLING_SHARE)
     # The frame has the shape that a live one would have, so that its shape is no cue.
     canvas, _ = framed(subject if fills else room, rules, rng)
     if kind in FAKES:
-        (drawings.draw if kind == "drawing" else drawings.erase)(canvas, room, rng)
+        _FAKES[kind](canvas, room, rng)
+    elif kind == CUTOUT:
+        _vary(canvas, subject, rng)
+        cutouts.put_on(canvas, subject, rng)
     else:
-        _hold_up(canvas, subject, room, kind, fills, rng)
+        _hold_up(canvas, subject, room, kind, fills, filtered, rng)
+    if filtered:
+        backgrounds.apply_filter(canvas, room, rng)
     if rng.random() < 0.5:
         mirrored(canvas)
     return canvas.patch
@@ -62,16 +77,28 @@ def attack_scene(subject: Patch, room: Patch, kind: str, rules: Rules, rng: np.r
 def held_up(frame: Patch, room: Patch, kind: str, rng: np.random.Generator) -> Patch:
     """As `attack_scene`, for one of ATTACKS, but with the frame's own size and the face where it was."""
     canvas = Canvas(frame.pixels.copy(), np.array(frame.box.centre), frame.box.side)
-    _hold_up(canvas, frame, room, kind, False, rng)
+    _hold_up(canvas, frame, room, kind, False, False, rng)
     return canvas.patch
 
 
+def _vary(canvas: Canvas, room: Patch, rng: np.random.Generator) -> None:
+    people.vary(canvas, rng)
+    if rng.random() < _OTHER_BACKGROUND_SHARE:
+        backgrounds.vary(canvas, room, rng)
+
+
 def _hold_up(
-    canvas: Canvas, subject: Patch, room: Patch, kind: str, fills: bool, rng: np.random.Generator
+    canvas: Canvas,
+    subject: Patch,
+    room: Patch,
+    kind: str,
+    fills: bool,
+    filtered: bool,
+    rng: np.random.Generator,
 ) -> None:
     flat = Canvas(canvas.pixels, canvas.centre, canvas.unit)
     flat.pixels, _ = drawn_onto(subject, flat)
-    people.vary(flat, room, rng)
+    _vary(flat, room, rng)
     area = (print_area if kind == "print" else screen_area)(rng)
     if fills:
         area = Rectangle(
@@ -80,9 +107,9 @@ def _hold_up(
     photo = area if fills else area.within(bounds(subject))
     # A medium whose edges show may be flawless, so that they are learnt too, and not only dull colours.
     edges_show = np.prod(area.within(flat.bounds).size) < 0.6 * np.prod(flat.bounds.size)
-    flaws = min(1, rng.uniform(0, 1.4)) if edges_show else 1
-    if edges_show and rng.random() < (0.35 if kind == "print" else 0.1):  # a passport photo
-        people.put_behind(flat, people.plain_wall(flat, rng), rng)
+    flaws = min(1, rng.uniform(0, 1.4)) if edges_show and not filtered else 1
+    if edges_show and rng.random() < (0.25 if kind == "print" else 0.05):  # a passport photo
+        backgrounds.before_a_wall(flat, rng)
     if kind == "print":
         outline = printed(flat, photo, flaws, rng)
     else:
@@ -106,6 +133,7 @@ def _hold_up(
     canvas.lay(medium, mask)
     for hand in hands:
         hand.paint_fingers(canvas, rng)
+    canvas.tilt = flat.tilt
 
 
 def _add_glare(canvas: Canvas, rng: np.random.Generator) -> None:
