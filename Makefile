@@ -3,11 +3,10 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 DATA ?= ../shared/data
-CAMERAS ?= nuaa phone selfie tv classroom monitor lab dim landscape broadcast
+CAMERAS ?= nuaa phone selfie tv classroom monitor lab
 RUNS ?= runs/models
 PEOPLE := $(DATA)/people/home $(DATA)/people/portraits
-EVERYONE := $(PEOPLE) $(addprefix $(DATA)/,$(CAMERAS))
-TRAIN = $(BIN)/iadg train --resume --recipe models/$(1).yaml --out $(RUNS)/$(1)
+BUILD = $(BIN)/python models/build.py models/$(1).yaml --out $(RUNS)/$(1)
 
 .PHONY: demo docs test test-manual lint benchmark benchmark-gpu models
 
@@ -41,7 +40,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/serve.py
 	$(BIN)/python benchmarks/prepare.py
 	$(BIN)/python benchmarks/stream.py
-	$(BIN)/python benchmarks/sessions.py
+	$(BIN)/python benchmarks/sessions.py $(DATA)/head-turns/1.mov
 
 benchmark-gpu: .venv/installed
 	$(BIN)/pytest -k cuda
@@ -49,10 +48,8 @@ benchmark-gpu: .venv/installed
 	$(BIN)/python benchmarks/inference.py --torch cuda
 
 models: .venv/installed
-	$(call TRAIN,open-teacher) $(PEOPLE)
-	$(call TRAIN,open) $(PEOPLE) --set teacher=$(RUNS)/open-teacher
-	$(call TRAIN,default-teacher) $(EVERYONE) --from $(RUNS)/open-teacher
-	$(call TRAIN,default) $(EVERYONE) --from $(RUNS)/open --set teacher=$(RUNS)/default-teacher
+	$(call BUILD,open) $(PEOPLE)
+	$(call BUILD,default) $(addprefix $(DATA)/,$(CAMERAS)) --from $(RUNS)/open
 	cp $(RUNS)/open/model.onnx src/iadg/inference/models/open.onnx
 	cp $(RUNS)/default/model.onnx src/iadg/inference/models/default.onnx
 

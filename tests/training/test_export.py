@@ -47,7 +47,7 @@ def test_the_file_names_no_path_of_the_machine_that_wrote_it(run):
 def test_a_graph_that_scores_differently_is_not_written(run, tmp_path, monkeypatch):
     model = onnx.load(run / "model.onnx")
     next(node for node in model.graph.node if node.op_type == "Sigmoid").op_type = "Tanh"
-    monkeypatch.setattr(onnx_graph, "_graph", lambda *_: model.SerializeToString())
+    monkeypatch.setattr(onnx_graph, "to_onnx", lambda *_: model.SerializeToString())
     with pytest.raises(IadgError, match="not written"):
         onnx_graph.export_checkpoint(Checkpoint.load(run), tmp_path / "wrong.onnx")
     assert list(tmp_path.iterdir()) == []

@@ -51,7 +51,7 @@ def export_checkpoint(
         spread=spread,
         floor=output.floor,
     )
-    graph, info, outcome = _checked_graph(network, info, crops, int8)
+    graph, info, outcome = checked_graph(network, info, crops, int8)
     if examples is not None:
         features = [found for _, found in ordered_map(Stage(graph, info), examples)]
         info = replace(info, spread=(packed_spread(np.stack(features)),))
@@ -72,7 +72,7 @@ def export_module(
 
     `int8` needs real crops, to measure its ranges on.
     """
-    graph, info, outcome = _checked_graph(network, info, crops, int8)
+    graph, info, outcome = checked_graph(network, info, crops, int8)
     write_model(graph, info, out)
     return outcome
 
@@ -86,14 +86,14 @@ def turn_to_int8(path: Path, crops: np.ndarray) -> str:
     return outcome
 
 
-def _checked_graph(
+def checked_graph(
     network: torch.nn.Module, info: ModelInfo, crops: np.ndarray | None, int8: bool
 ) -> tuple[bytes, ModelInfo, str]:
     crops = patterns(info.crop.shape) if crops is None else crops
     checked = crops[:: -(-len(crops) // _CHECKED_CROPS)]
     with torch.no_grad():
         expected = np.concatenate([network(torch.from_numpy(crop[None])) for crop in checked])
-    graph = _graph(network, info.crop.shape)
+    graph = to_onnx(network, info.crop.shape)
     difference = _check(
         np.abs(_scores(graph, info, checked, "float32") - expected).max(), TOLERANCE, "exported"
     )
@@ -136,7 +136,7 @@ def _check(difference: float, tolerance: float, kind: str) -> float:
     return difference
 
 
-def _graph(network: torch.nn.Module, shape: tuple[int, int, int]) -> bytes:
+def to_onnx(network: torch.nn.Module, shape: tuple[int, int, int]) -> bytes:
     # The exporter reports on torch's own internals, which no user can act on.
     for talker in ("torch.onnx", "torch.utils.cpp_extension"):
         logging.getLogger(talker).setLevel(logging.ERROR)

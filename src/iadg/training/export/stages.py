@@ -115,7 +115,6 @@ class Teacher(ModelParts):
             raise UsageError(
                 f"{self.path} has no probe whose features could be learnt; set teacher_features=0"
             )
-        self.lesson_size = self.stage.features if settings.teacher_features else 0
 
 
 def packed_spread(features: np.ndarray) -> str:
