@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from skimage import data
 
 import iadg
@@ -14,7 +14,7 @@ from iadg.errors import UsageError
 from iadg.evaluation import evaluate
 from iadg.faces import Patch, crop, find_faces
 from iadg.media import sample_frames
-from iadg.simulation import ATTACKS, attack_scene, photographed
+from iadg.simulation import ATTACKS, attack_scene, held_up, photographed
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_they_are_small_and_carry_their_terms_and_sources(either):
         assert (datasets, "research" in terms) == ({"home", "portraits"}, False)
     else:
         assert (len(datasets), "studio" in datasets, "research and evaluation only" in terms) == (
-            12,
+            9,
             False,
             True,
         )
@@ -45,6 +45,28 @@ def test_a_file_of_the_same_name_wins(tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(tiny_model, "open")
     assert iadg.load("open").info.name == "brightness"
+
+
+def test_the_portrait_is_live_and_a_print_or_screen_of_it_is_a_spoof(either, portrait, rng):
+    frame = Patch(portrait, find_faces(portrait)[0])
+    assert either.predict(portrait).verdict == "live"
+    for kind in ATTACKS:
+        assert either.predict(held_up(frame, frame, kind, rng).pixels).verdict == "spoof"
+
+
+def test_behind_a_background_filter_an_attack_fails_and_a_person_is_no_spoof(either, shared):
+    def verdicts(pattern):
+        for file in sorted((shared / "data").glob(pattern))[::8]:
+            picture = Image.open(file).convert("RGB")
+            x, y, side, _ = find_faces(np.asarray(picture))[0]
+            person = Image.new("L", picture.size)
+            for shape in ((-0.1, -0.5, 1.1, 1.1), (-0.7, 0.95, 1.7, 4)):
+                ImageDraw.Draw(person).ellipse((side * np.array(shape) + (x, y, x, y)).tolist(), 255)
+            yield either.predict(Image.composite(picture, Image.new("RGB", picture.size, "white"), person))
+
+    assert not any(verdicts("phone/spoof/spoof001/*.jpg"))
+    for result in verdicts("tv/live/live001/*.jpg"):
+        assert result or (result.verdict, "background_filter" in result.hints) == ("no_face", True)
 
 
 def test_attacks_made_from_the_portrait_are_refused(either, portrait, rng):

@@ -137,6 +137,9 @@ class Terminal:
             case ["python", "benchmarks/conditions.py", *_]:
                 added = ["--cameras", "nuaa", "--model", "open", "--most", "1"]
                 assert b"open" in subprocess.check_output([sys.executable, *words[1:], *added])
+            case ["python", "benchmarks/skin_tones.py", *_]:
+                added = ["--cameras", "lab", "--model", "open"]
+                assert b"frames" in subprocess.check_output([sys.executable, *words[1:], *added])
             case ["python", "benchmarks/close_ups.py" | "benchmarks/peers.py", *_]:
                 assert b"landscape" in subprocess.check_output([sys.executable, *words[1:]])
             case ["python", "examples/kiosk.py", *_]:
@@ -147,7 +150,7 @@ class Terminal:
                 assert b"int8" in subprocess.check_output([sys.executable, *words[1:], "--faces=4"])
             case ["make", *arguments]:  # these are CI's own steps, or take many minutes
                 subprocess.run(["make", "--dry-run", "-C", ROOT, *arguments], check=True)
-            case ["pip", "install", _]:
+            case ["pip", "install", _] | ["python3.14", "-m", "venv", *_]:
                 pass  # .ci/run starts with it
             case _:
                 pytest.fail(f"no way to run: {line}")

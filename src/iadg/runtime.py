@@ -65,10 +65,12 @@ def has_bfloat16() -> bool:
     return core.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
 
 
-def up_to(graph: Any, tensor: str) -> Any:
-    """The part of a graph that computes the tensor of that name. Raises KeyError if it has none."""
+def up_to(graph: Any, tensor: str, *optional: str) -> Any:
+    """The part of a graph that computes the tensors of those names. Raises KeyError if it lacks the first."""
     outputs = {name: output for node in graph.get_ops() for output in node.outputs() for name in output.names}
-    return openvino.Model([outputs[tensor]], graph.get_parameters())
+    return openvino.Model(
+        [outputs[tensor], *(outputs[name] for name in optional if name in outputs)], graph.get_parameters()
+    )
 
 
 class Runner:

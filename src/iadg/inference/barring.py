@@ -13,6 +13,7 @@ from iadg.inference.results import Face, verdict_for
 BARRING_HINTS: dict[Hint, str] = {
     "too_close": "a face is too close to be judged; step back, so that its surroundings are in view",
     "covered": "the mouth or nose is covered",
+    "background_filter": "a blurred or replaced background hides the surroundings; turn the filter off",
 }
 """Each with the reason that a `no_face` result gives for it."""
 

@@ -14,6 +14,8 @@ from iadg.inference.barring import barring_reason, scored
 from iadg.inference.findings import Finding
 from iadg.inference.modelfile import ModelInfo
 from iadg.inference.results import Face, Result, verdict_for
+from iadg.inference.scorer import Network
+from iadg.inference.temporal.attacks import POOR_VIEW_SHARE
 
 
 class NotAScoreError(Exception):
@@ -26,6 +28,8 @@ class Finder(Protocol):
 
     @property
     def info(self) -> ModelInfo: ...
+    @property
+    def network(self) -> Network: ...
     @property
     def digest(self) -> str: ...
     @property
@@ -91,11 +95,15 @@ def _judged(model: Finder, pixels: np.ndarray, sighting: Sighting) -> Face:
     if sighting.declined:
         return face
     box, info = sighting.face.box, model.info
-    score = model.score_crops(crop(Patch.cut(pixels, box), info.crop)[None]).item()
+    view = crop(Patch.cut(pixels, box), info.crop)
+    score = model.score_crops(view[None]).item()
     if not np.isfinite(score):
         raise NotAScoreError
-    is_too_close = info.room > 0 and room_around(pixels, box) < info.room
-    return scored(face, score, info.threshold, ["too_close"] if is_too_close else [])
+    hints: list[Hint] = ["too_close"] if info.room > 0 and room_around(pixels, box) < info.room else []
+    if POOR_VIEW_SHARE * info.threshold <= score < info.threshold and model.network.is_filtered(view):
+        # A filter lowers an honest person's score too, so the face is declined and not called an attack.
+        return scored(face, info.threshold, info.threshold, [*hints, "background_filter"])
+    return scored(face, score, info.threshold, hints)
 
 
 def _unscored(pixels: np.ndarray, sighting: Sighting) -> Face:

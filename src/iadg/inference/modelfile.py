@@ -15,6 +15,8 @@ FORMAT_VERSION = 3
 METADATA_KEY = "iadg"
 BUNDLED = {name: Path(__file__).with_name("models") / f"{name}.onnx" for name in ("default", "open")}
 STAGE_PREFIXES = ("first/", "second/")
+FILTER_OUTPUT = "filtered"
+"""A second stage may have a tensor of this name: the chance that a background filter was used."""
 MAX_CROP_SIZE, MAX_CROP_VIEWS = 1024, 16
 _MAX_BYTES = 2**31  # protobuf's
 _WIDE_CROP_ROOM = 1.5

@@ -11,7 +11,14 @@ import numpy as np
 from iadg.errors import IadgError, UsageError
 from iadg.files import StrPath
 from iadg.inference.convolutions import prefers_convolutions, with_convolutions
-from iadg.inference.modelfile import BUNDLED, METADATA_KEY, STAGE_PREFIXES, ModelInfo, model_path
+from iadg.inference.modelfile import (
+    BUNDLED,
+    FILTER_OUTPUT,
+    METADATA_KEY,
+    STAGE_PREFIXES,
+    ModelInfo,
+    model_path,
+)
 from iadg.runtime import Runner, cached, core, has_bfloat16, up_to
 
 
@@ -57,6 +64,11 @@ class Network:
             )
         return np.array([score if 0 <= score <= 1 else np.nan for score in self._score(crops)], np.float64)
 
+    def is_filtered(self, crop: np.ndarray) -> bool:
+        """Whether the crop's background was blurred or replaced. Never, for a model that cannot tell."""
+        _, *chances = self._second(crop[None]) if self.info.unsure else [None]
+        return any(chance.item() > 0.5 for chance in chances)
+
     def _score(self, crops: np.ndarray) -> list[float]:
         return [self._score_one(crop[None]) for crop in crops]
 
@@ -71,7 +83,7 @@ def _stage(graph: Any, info: ModelInfo, prefix: str) -> Any:
     graph.reshape([1, *info.crop.shape])
     if [list(output.shape) for output in graph.outputs] not in ([[1]], [[1, 1]]):
         raise RuntimeError("not one score")
-    stage = up_to(graph, f"{prefix}score") if prefix else graph
+    stage = up_to(graph, f"{prefix}score", prefix + FILTER_OUTPUT) if prefix else graph
     return with_convolutions(stage) if prefers_convolutions() else stage
 
 

@@ -1,5 +1,6 @@
 """Copies of pictures and videos with boxes, scores and the verdict drawn on them."""
 
+import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -44,8 +45,10 @@ class OutputNames:
 
 def write_picture(name: Path, pixels: np.ndarray, faces: Iterable[Face], result: Result) -> Path:
     path = Path(f"{name}.jpg")
+    # In memory first: Pillow does not notice when a full disk takes only a part.
+    _draw(pixels, faces, result).save(encoded := io.BytesIO(), "JPEG", quality=92)
     with _new_file(path) as file:
-        _draw(pixels, faces, result).save(file, "JPEG", quality=92)
+        file.write(encoded.getvalue())
     return path
 
 
