@@ -21,6 +21,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 IADG_URL = os.environ.get("IADG_URL", "http://127.0.0.1:8000")
 PUBLIC_URL = os.environ.get("IADG_PUBLIC_URL", IADG_URL).rstrip("/")
+SUPPORT = "support@example.com"  # where a person confirms those who cannot pass
 MAX_ATTEMPTS = 3
 MAX_STARTS = 15  # a cancel costs no try, so without this an attacker could cancel until a check went well
 POLL_SECONDS = 60  # well within the five minutes for which iadg keeps a result
@@ -58,7 +59,7 @@ def start(
         if email in accounts:
             return answer(403, "This address already has an account. Please sign in, or contact support.")
         if attempts[email] >= MAX_ATTEMPTS or starts[email] >= MAX_STARTS:
-            return answer(403, "This address has no tries left. Please contact support.", tries_left=0)
+            return answer(403, f"This address has no tries left. Please write to {SUPPORT}.", tries_left=0)
         if email in open_sessions:  # an address has one check at a time, or the limit would mean nothing
             delete_session(open_sessions[email])
         options = {"passive": email in excused_from_turning, "light": not sensitive_to_light}

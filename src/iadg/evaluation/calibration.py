@@ -248,5 +248,5 @@ def _small_sample(claim: str, rate: float, trials: int, errors: str, unit: str) 
     needed = f"That takes {clips_needed(rate):,} {unit}." if rate else "No sample can show 0%."
     return [
         f"The sample is too small to support {claim}: with none of {trials:,} {errors}, "
-        f"it could still be {percent(unseen_rate(trials))} (95% binomial bound). {needed}"
+        f"it could still be {percent(unseen_rate(trials))} (one-sided 95% bound). {needed}"
     ]
