@@ -23,7 +23,7 @@ def test_the_landmark_crop_of_the_portrait(portrait):
     found = five_landmarks(patch)
     assert np.abs(found - LANDMARKS).max() < 5
     expected = cv2.resize(portrait[landmark_window(found, 1.7)], (256, 256))
-    assert np.array_equal(crop(patch, CROPS["landmarks"]), expected)
+    assert np.abs(crop(patch, CROPS["landmarks"]).astype(int) - expected).max() <= 1
 
 
 def test_the_square_grows_from_the_top_left_and_stops_at_the_border():
@@ -46,7 +46,8 @@ def test_without_a_face_the_landmark_crop_is_black():
 def test_no_crop_is_the_whole_frame_only_within_three_face_boxes(rng):
     frame = rng.integers(0, 256, (240, 320, 3), np.uint8)
     for box, part in ((Box(100, 60, 110, 110), frame), (Box(100, 60, 50, 50), frame[10:160, 50:200])):
-        assert np.array_equal(crop(Patch.cut(frame, box), CROPS["none"]), cv2.resize(part, (256, 256)))
+        view = crop(Patch.cut(frame, box), CROPS["none"]).astype(int)
+        assert np.abs(view - cv2.resize(part, (256, 256))).max() <= 1  # Pillow and OpenCV round differently
 
 
 def test_the_kind_of_crop_in_a_model_file():

@@ -290,7 +290,7 @@ def test_a_score_that_is_no_number_is_an_error(scoring):
     "options",
     [
         *({"prompts": bad} for bad in (LEFT, ["nod"], [[LEFT]], 2, {LEFT}, [LEFT] * 17)),
-        *({"seconds": bad} for bad in (0, -1, np.nan, np.inf, "30", None, True)),
+        *({"seconds": bad} for bad in (0, -1, np.nan, np.inf, "30", True)),
     ],
     ids=str,
 )

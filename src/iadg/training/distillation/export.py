@@ -67,7 +67,7 @@ def export_stage(scorer: Scorer, info: ModelInfo, crops: np.ndarray) -> tuple[by
     """The int8 graph, and what fine-tuning needs to know of the training `crops`."""
     graph, _, _ = checked_graph(scorer.eval(), info, crops[:_INT8_CROPS], int8=True)
     if isinstance(scorer, FilterAwareScorer):
-        graph = _with_filter_named(graph)
+        graph = with_contrast_gate(_with_filter_named(graph))
     stage = Stage(graph, info)
     return graph, packed_spread(np.stack([stage(crop)[1] for crop in crops[:_SPREAD_CROPS]]))
 
@@ -79,6 +79,35 @@ def write_stages(first: tuple[bytes, str], second: tuple[bytes, str], info: Mode
         replace(info, precision="int8", spread=(first[1], second[1])),
         out,
     )
+
+
+def with_contrast_gate(graph: bytes) -> bytes:
+    """Takes the score to 0 for a crop with no large shapes, such as black or noise, which holds no face."""
+    model = onnx.load_model_from_string(graph)
+    gate = onnx.parser.parse_graph("""
+        gate (uint8[N, H, W, 3] crops, float[N] ungated) => (float[N] score)
+            <int64[3] all_axes = {1, 2, 3}, int64[2] plane = {2, 3}, float dark = {4}, float least = {0.05},
+             float ramp = {0.02}, float closed = {0}, float open = {1}> {
+            levels = Cast<to = 1>(crops)
+            planes = Transpose<perm = [0, 3, 1, 2]>(levels)
+            cells = AveragePool<kernel_shape = [10, 10], strides = [10, 10]>(planes)
+            colour = ReduceMean(cells, plane)
+            centred = Sub(cells, colour)
+            distances = Abs(centred)
+            variation = ReduceMean<keepdims = 0>(distances, all_axes)
+            brightness = ReduceMean<keepdims = 0>(cells, all_axes)
+            scale = Add(brightness, dark)
+            contrast = Div(variation, scale)
+            excess = Sub(contrast, least)
+            rise = Div(excess, ramp)
+            share = Clip(rise, closed, open)
+            score = Mul(ungated, share)
+        }""")
+    last = next(node for node in model.graph.node if "score" in node.output)
+    last.output[0] = "ungated"
+    model.graph.node.extend(gate.node)
+    model.graph.initializer.extend(gate.initializer)
+    return model.SerializeToString()
 
 
 def _with_filter_named(graph: bytes) -> bytes:
