@@ -4,9 +4,11 @@ import json
 import re
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from iadg.faces import Box
 from iadg.inference import Face, Step
@@ -54,7 +56,8 @@ def answer(link):
 
 
 def exchange(link, frame):
-    link.send(frame)
+    with suppress(ConnectionClosed):  # the server may have sent its last word already
+        link.send(frame)
     return answer(link)
 
 

@@ -12,6 +12,7 @@ from skimage.data import astronaut
 
 from iadg.evaluation import evaluate
 from iadg.faces import Box, Patch, find_faces
+from iadg.faces.detect import search
 from iadg.files import StrPath, naming_errors, output_folder
 from iadg.metrics import Summary
 from iadg.simulation import ATTACKS, effects, held_up
@@ -26,6 +27,8 @@ NOTE = (
     "These figures show that the tools work, and say nothing about real cameras."
 )
 _FRAME_SIZE = 256
+# The detector's confidence at which a face survives any of the cameras below.
+_SURE = 0.85
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,21 @@ def simulate_domains(folder: Path, clips: int = 24, frames: int = 4) -> list[Pat
                     effects.expose(portrait, light, 1), face, *pose + rng.normal(0, (1.5, 0.02, 3, 3))
                 )
                 if attack:  # the same print or screen throughout a clip
-                    scene = held_up(scene, Patch(portrait, face), attack, np.random.default_rng(medium))
+                    scene = _attack(scene, Patch(portrait, face), attack, int(medium))
                 path = f"{label}/{video}/{frame}.jpg"
                 device.capture(scene.pixels, folder / name / path, rng)
                 rows.append((path, label, video, attack))
         write_table(folder / name / "manifest.csv", ("path", "label", "video", "attack"), rows)
     return [folder / name for name in CAMERAS]
+
+
+def _attack(scene: Patch, room: Patch, kind: str, seed: int) -> Patch:
+    """Passes over a medium so poor that no face shows on it."""
+    while True:
+        held = held_up(scene, room, kind, np.random.default_rng(seed))
+        if any(face.confidence > _SURE for face in search(held.pixels, everyone=False)):
+            return held
+        seed += 1
 
 
 def _posed(portrait: np.ndarray, face: Box, roll: float, zoom: float, right: float, down: float) -> Patch:

@@ -66,7 +66,7 @@ class Network:
 
     def is_filtered(self, crop: np.ndarray) -> bool:
         """Whether the crop's background was blurred or replaced. Never, for a model that cannot tell."""
-        _, *chances = self._second(crop[None]) if self.info.unsure else [None]
+        chances = self._second(crop[None])[1:] if self.info.unsure else ()
         return any(chance.item() > 0.5 for chance in chances)
 
     def _score(self, crops: np.ndarray) -> list[float]:

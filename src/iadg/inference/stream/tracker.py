@@ -110,8 +110,14 @@ class PersonTracker:
         pixels, threshold = sample.frame.pixels, self._model.info.threshold
         seen = {face: appearance(pixels, face.box) for face in found.faces}
         owners = paired(self._known, found.faces, lambda person, face: person.cost(face, seen[face], pixels))
+        unmatched = [person for person in self.shown if person not in owners]
+        pairs = [
+            (face, owner)
+            for face, owner in zip(found.faces, owners, strict=True)
+            if owner or not self._is_stray_profile(face, unmatched, pixels)
+        ]
         self.shown = []
-        for face, owner in zip(found.faces, owners, strict=True):
+        for face, owner in pairs:
             self.shown.append(owner or TrackedPerson(next(self._ids), face, sample, threshold, self.clock))
             self.shown[-1].see(face, sample)
         self._attacks.add([person.track for person in self.shown], found.unjudged, sample)
@@ -121,13 +127,18 @@ class PersonTracker:
 
         missed = [person for person in self._known if person not in self.shown]
         # The caller's boxes, and the rule `largest`, have already said who is in the frame.
-        is_settled = self._boxes is not None or (self._face == "largest" and bool(found.faces))
+        is_settled = self._boxes is not None or (self._face == "largest" and bool(pairs))
         for person in missed:
-            is_displaced = any(person.overlaps(face.box, pixels) for face in found.faces)
+            is_displaced = any(person.overlaps(face.box, pixels) for face, _ in pairs)
             person.miss(may_stay=not is_settled and not is_displaced)
         self._known = self.shown + missed
         self.shown += [person for person in missed if person.is_shown]
         self.hints.add(found.hints, sample.length)
+
+    def _is_stray_profile(self, face: Face, unmatched: list[TrackedPerson], pixels: np.ndarray) -> bool:
+        """A head in profile gets erratic boxes. One on a known person counts as a miss, not as a newcomer."""
+        is_profile = self._boxes is None and bool(face) and "turned_away" in face.hints
+        return is_profile and any(person.overlaps(face.box, pixels) for person in unmatched)
 
 
 def _is_same_box(before: Box, now: Box) -> bool:

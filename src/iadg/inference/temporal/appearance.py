@@ -39,7 +39,7 @@ def cell_means(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray, sample
     first = columns[0]
     lines = pixels[rows, first : columns[-1] + 1]
     down = lines.reshape(-1, samples, *lines.shape[1:]).sum(1, np.uint16).take(columns - first, 1)
-    return sum(down[:, start::samples] for start in range(samples)) * np.float32(1 / samples**2)
+    return np.asarray(sum(down[:, start::samples] for start in range(samples)) * np.float32(1 / samples**2))
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> float:

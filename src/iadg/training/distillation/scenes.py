@@ -62,6 +62,7 @@ class Scenes:
 def _balanced_by_tone(faces: Sequence[Patch]) -> np.ndarray:
     """Each face's chance to be drawn. Rare tones come more often, though no few people may dominate."""
     tones = np.array([np.median(face.pixels[window(face.pixels.shape, face.box, 0.5)]) for face in faces])
-    band = np.digitize(tones, np.linspace(*np.percentile(tones, [2, 98]), _TONES + 1)[1:-1])
+    darkest, lightest = np.percentile(tones, [2, 98]).tolist()
+    band = np.digitize(tones, np.linspace(darkest, lightest, _TONES + 1)[1:-1])
     weights = np.bincount(band)[band] ** -0.5
     return weights / weights.sum()

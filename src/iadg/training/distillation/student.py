@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 from sklearn.linear_model import Ridge
+from timm.layers import Attention
 from torch import Tensor, nn
 
 from iadg.files import replacing
@@ -60,8 +61,9 @@ class Student(nn.Module):
         ).to(memory_format=torch.channels_last)
         self.output = nn.Linear(self.backbone.summary_channels, teacher_feature_dim)
         for module in self.backbone.modules():
-            if hasattr(module, "fused_attn"):
-                module.fused_attn = False  # on a CPU, its backward pass takes a quarter of a step
+            if isinstance(module, Attention):
+                # On a CPU, the fused kernel's backward pass takes a quarter of a step.
+                module.fused_attn = False  # type: ignore[misc]
 
     def resize(self, size: int) -> None:
         self.size = size
