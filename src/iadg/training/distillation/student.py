@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 from sklearn.linear_model import Ridge
-from timm.layers import Attention
+from timm.layers.attention import Attention
 from torch import Tensor, nn
 
 from iadg.files import replacing
